@@ -1,0 +1,6 @@
+"""The three commands: parse, call, print."""
+
+import os
+
+# Our arrays are small: a pool of BLAS threads only costs start-up time, memory and CPU.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,0 +1,59 @@
+"""What the three commands share: the --config option, and errors as one line and a sysexits status."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+import click
+
+from spamd.config import Config, load_config
+from spamd.errors import SpamdError
+from spamd.text import printable
+
+config_option = click.option(
+    "--config",
+    "config_path",
+    type=click.Path(path_type=Path),
+    metavar="FILE",
+    help="The config file. Default: $SPAMD_CONFIG, else /etc/spamd-milter/spamd.yaml if it exists.",
+)
+
+
+def current_config_path() -> Path | None:
+    """The --config of the command that is running."""
+    path: Path | None = click.get_current_context().find_root().params["config_path"]
+    return path
+
+
+def current_config() -> Config:
+    return load_config(current_config_path())
+
+
+def warn(problem: str) -> None:
+    for line in problem.split("\n"):
+        click.echo(printable(line, 2000), err=True)
+
+
+def run(command: click.Command) -> NoReturn:
+    try:
+        status = command.main(standalone_mode=False)
+    except click.ClickException as error:
+        error.show()
+        status = os.EX_USAGE
+    except click.Abort:
+        status = 130
+    except (SpamdError, OSError) as error:
+        warn(f"{command.name}: {error}")
+        status = _exit_status(error)
+    except Exception:
+        # Python's own status for this is 1, which `check` uses for spam.
+        sys.excepthook(*sys.exc_info())
+        status = os.EX_SOFTWARE
+    sys.exit(status or os.EX_OK)
+
+
+def _exit_status(error: SpamdError | OSError) -> int:
+    if isinstance(error, SpamdError):
+        return error.exit_status
+    return os.EX_NOPERM if isinstance(error, PermissionError) else os.EX_IOERR

@@ -1,0 +1,18 @@
+"""What the sections of the schema are made of."""
+
+from typing import Annotated
+
+from msgspec import Meta, Struct
+
+
+class Section(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A group of keys. Every key has a default, and a description for the generated reference."""
+
+
+def about(description: str) -> Meta:
+    return Meta(description=description)
+
+
+Count = Annotated[int, Meta(ge=0)]
+Positive = Annotated[float, Meta(gt=0)]
+Share = Annotated[float, Meta(ge=0, le=1)]

@@ -1,0 +1,35 @@
+"""The whole config."""
+
+from pathlib import Path
+from typing import Annotated
+
+from msgspec import field
+
+from spamd.config.daemon import MilterSection
+from spamd.config.fields import Section, about
+from spamd.config.metrics import MetricsSection
+from spamd.config.policy import PolicySection, ProfileName, Profiles
+from spamd.config.quarantine import QuarantineSection
+from spamd.config.training import TrainingSection
+
+
+class Config(Section, frozen=True):
+    state_dir: Annotated[Path, about("Holds models/, quarantine/ and the database.")] = Path(
+        "/var/lib/spamd-milter"
+    )
+    profile: Annotated[ProfileName, about("How readily spam is tagged, quarantined and rejected.")] = (
+        "average"
+    )
+    trusted_authserv_ids: Annotated[
+        tuple[str, ...],
+        about(
+            "Believe Authentication-Results headers with these ids. A sender can write one too: "
+            "set this only if an earlier milter removes incoming headers with the same id."
+        ),
+    ] = ()
+    profiles: Profiles = field(default_factory=Profiles)
+    policy: PolicySection = field(default_factory=PolicySection)
+    milter: MilterSection = field(default_factory=MilterSection)
+    quarantine: QuarantineSection = field(default_factory=QuarantineSection)
+    training: TrainingSection = field(default_factory=TrainingSection)
+    metrics: MetricsSection = field(default_factory=MetricsSection)
