@@ -1,0 +1,104 @@
+"""Ports, scratch folders and child processes that are always cleaned up."""
+
+import os
+import signal
+import socket
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any, TypeVar
+
+LOOPBACK = "127.0.0.1"
+STOP_SECONDS = 20
+
+Found = TypeVar("Found")
+_ports_given: set[int] = set()
+
+
+def free_port() -> int:
+    """A loopback port that is free now, and that this process has not handed out before."""
+    while True:
+        with socket.create_server((LOOPBACK, 0)) as listener:
+            port: int = listener.getsockname()[1]
+        if port not in _ports_given:
+            _ports_given.add(port)
+            return port
+
+
+def wait_until(condition: Callable[[], Found | None], what: str, timeout: float = 30) -> Found:
+    """The first true value of `condition`."""
+    deadline = time.monotonic() + timeout
+    pause = 0.005
+    while not (found := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {timeout:g} s for {what}")
+        time.sleep(pause)
+        pause = min(pause * 1.5, 0.1)
+    return found
+
+
+def accepts(address: int | Path) -> bool:
+    """Whether something listens on this loopback port or unix socket."""
+    with socket.socket(socket.AF_INET if isinstance(address, int) else socket.AF_UNIX) as client:
+        return client.connect_ex((LOOPBACK, address) if isinstance(address, int) else str(address)) == 0
+
+
+def wait_for_port(port: int) -> None:
+    wait_until(lambda: accepts(port), f"port {port}")
+
+
+def wait_for_server(process: subprocess.Popen[bytes], address: int | Path, log: Path) -> None:
+    """Wait until a child listens. If it ends instead, fail at once with what it logged."""
+    wait_until(lambda: process.poll() is not None or accepts(address), f"a listener on {address}", 120)
+    if process.returncode is not None:
+        raise RuntimeError(f"{process.args!r} ended with status {process.returncode}:\n{read_log(log)}")
+
+
+def read_log(log: Path) -> str:
+    return log.read_text(errors="replace") if log.exists() else ""
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    """A folder that servers can enter after dropping privileges, with a path short enough for sockets."""
+    with tempfile.TemporaryDirectory(prefix="spamd-", dir="/tmp") as name:
+        os.chmod(name, 0o755)
+        yield Path(name)
+
+
+@contextmanager
+def running(
+    argv: Sequence[str | Path], log: Path, env: Mapping[str, str] | None = None, **options: Any
+) -> Iterator[subprocess.Popen[bytes]]:
+    """A child in a process group of its own, all of which ends with the block."""
+    with log.open("ab") as output:
+        process = subprocess.Popen(
+            argv,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            env=env,
+            start_new_session=True,
+            **options,
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(STOP_SECONDS)
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+
+
+def output_of(argv: Sequence[str | Path], **options: Any) -> str:
+    """What a command prints. If it fails, the error holds what it said."""
+    done = subprocess.run(argv, capture_output=True, text=True, errors="replace", **options)
+    if done.returncode:
+        command = " ".join(map(str, argv[:8]))
+        raise RuntimeError(f"{command} ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
+    return str(done.stdout)

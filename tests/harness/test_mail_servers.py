@@ -1,0 +1,43 @@
+import smtplib
+
+from harness import samples
+from harness.mta import submit
+from harness.postfix import Postfix
+from harness.processes import LOOPBACK, accepts
+
+
+def test_each_recipient_gets_one_unchanged_copy(mta_kind, scratch):
+    raw = samples.message(body="Grüße\n.\nFrom here on\n")
+    recipients = ["alice@example.org", "bob@example.org", "someone@example.com"]
+    with mta_kind(scratch) as mta:
+        reply = mta.send(raw, recipients=recipients, client=None)
+        assert reply.code == 250
+        assert len(mta.delivered()) == 3
+        for recipient in recipients:
+            [copy] = mta.delivered(recipient)
+            assert copy.endswith(raw.partition(b"\n\n")[2])
+            assert reply.queue_id.encode() in copy
+        assert len(list(mta.maildir("bob@example.org").glob("new/*"))) == 1
+    assert not accepts(mta.port)
+    assert not accepts(mta.release_port)
+
+
+def test_the_release_port_runs_no_milter(mta_kind, scratch):
+    required = {
+        "Postfix": {"milters": [f"{{ unix:{scratch}/absent, default_action=tempfail }}"]},
+        "Sendmail": {"mc_lines": [f"INPUT_MAIL_FILTER(`absent', `S=unix:{scratch}/absent, F=T')"]},
+    }
+    with mta_kind(scratch, **required[mta_kind.__name__]) as mta:
+        assert mta.send(samples.message(), client=None).code // 100 == 4
+        with smtplib.SMTP(LOOPBACK, mta.release_port, "localhost") as smtp:
+            smtp.ehlo()
+            assert submit(smtp, samples.message()).code == 250
+        assert len(mta.delivered()) == 1
+
+
+def test_a_chrooted_postfix_sees_the_posed_client_and_holds_mail(as_root, scratch):
+    with Postfix(scratch, chroot=True, settings={"smtpd_client_restrictions": "static:HOLD"}) as mta:
+        reply = mta.send(samples.message(), client="2001:db8::7")
+        assert (mta.delivered(), mta.held()) == ([], [reply.queue_id])
+        mta.release_held(reply.queue_id)
+        assert b"2001:db8::7" in mta.delivered()[0]
