@@ -54,11 +54,16 @@ HAM = (
     Kind(
         _choices("Re: {document} for {team}|Meeting on {day}|Notes on the {document}|Re: {team} review"),
         _choices(
-            "I read the {document} and found it {opinion}.|Could we meet in {room} on {day} at {hour}?|"
-            "{name} from {team} will update the {document} by {day}.|Page {number} still looks {opinion} to me.|"
-            "Thanks for sending the {document} so quickly.|We agreed to ask {team} before {day}.|"
-            "{name} is away until {day}, so I booked {room}.|The {document} is in the {team} folder.|"
-            "Let me know whether {hour} suits you and {name}.|I moved the {team} figures into the {document}."
+            "I read the {document} and found it {opinion}.|"
+            "Could we meet in {room} on {day} at {hour}?|"
+            "{name} from {team} will update the {document} by {day}.|"
+            "Page {number} still looks {opinion} to me.|"
+            "Thanks for sending the {document} so quickly.|"
+            "We agreed to ask {team} before {day}.|"
+            "{name} is away until {day}, so I booked {room}.|"
+            "The {document} is in the {team} folder.|"
+            "Let me know whether {hour} suits you and {name}.|"
+            "I moved the {team} figures into the {document}."
         ),
         ("example.org", "partner.example.com", "office.example.net"),
         0.15,
@@ -66,11 +71,16 @@ HAM = (
     Kind(
         _choices("[dev] {fault} in the {component}|Re: [dev] {component} {change}|[dev] Review: {change}"),
         _choices(
-            "The {component} shows a {fault} since the last {change}.|{name} traced it to line {number}.|"
-            "I can reproduce the {fault} with {number} threads.|This {change} makes the {component} {opinion}.|"
-            "The build log is at {link} if anyone wants it.|We should test the {component} before {day}.|"
-            "After the {change} the {fault} went away.|Does the {component} still depend on the {component}?|"
-            "{name} suggested a smaller {change} instead.|I filed the {fault} as ticket {number}."
+            "The {component} shows a {fault} since the last {change}.|"
+            "{name} traced it to line {number}.|"
+            "I can reproduce the {fault} with {number} threads.|"
+            "This {change} makes the {component} {opinion}.|"
+            "The build log is at {link} if anyone wants it.|"
+            "We should test the {component} before {day}.|"
+            "After the {change} the {fault} went away.|"
+            "Does the {component} still depend on the {component}?|"
+            "{name} suggested a smaller {change} instead.|"
+            "I filed the {fault} as ticket {number}."
         ),
         ("lists.example.net", "dev.example.com"),
         0.0,
@@ -78,10 +88,14 @@ HAM = (
     Kind(
         _choices("{outing} on {day}?|Re: {place}|Recipe for {food}|Photos from {place}"),
         _choices(
-            "Shall we go to {place} on {day}?|My {relative} is bringing {food} to the {outing}.|"
-            "{name} said the {outing} starts at {hour}.|We had {food} and {food} near {place}.|"
-            "I left your {goods} with my {relative}.|It rained, so the {outing} moved to {day}.|"
-            "Say hello to {name} and your {relative}.|The bus to {place} leaves at {hour}."
+            "Shall we go to {place} on {day}?|"
+            "My {relative} is bringing {food} to the {outing}.|"
+            "{name} said the {outing} starts at {hour}.|"
+            "We had {food} and {food} near {place}.|"
+            "I left your {goods} with my {relative}.|"
+            "It rained, so the {outing} moved to {day}.|"
+            "Say hello to {name} and your {relative}.|"
+            "The bus to {place} leaves at {hour}."
         ),
         ("home.example.net", "post.example.com"),
         0.3,
@@ -89,10 +103,14 @@ HAM = (
     Kind(
         _choices("Your {goods} has shipped|Receipt for order {number}|Library news for {day}"),
         _choices(
-            "Order {number} with your {goods} arrives on {day}.|We charged {money} to your card for the {goods}.|"
-            "You can follow the parcel at {link} as usual.|Our shop at {place} opens at {hour} on {day}.|"
-            "Returns of the {goods} are free for {number} days.|{name} from {team} packed your order.|"
-            "Members are welcome at the {outing} in {room}.|Your account settings are at {link} for changes."
+            "Order {number} with your {goods} arrives on {day}.|"
+            "We charged {money} to your card for the {goods}.|"
+            "You can follow the parcel at {link} as usual.|"
+            "Our shop at {place} opens at {hour} on {day}.|"
+            "Returns of the {goods} are free for {number} days.|"
+            "{name} from {team} packed your order.|"
+            "Members are welcome at the {outing} in {room}.|"
+            "Your account settings are at {link} for changes."
         ),
         ("shop.example.com", "news.example.net"),
         0.8,
@@ -103,9 +121,13 @@ SPAM = (
     Kind(
         _choices("WINNER! Claim your {prize}|{hurry}: your {prize} is waiting!|You won {money}!!!"),
         _choices(
-            "Congratulations, you are the winner of an {hype} {prize}!|{click}: {link}|{hurry}!|"
-            "Your address was drawn for {money} in our lottery.|Pay a small fee of {money} to get the {prize}.|"
-            "Only {number} lucky people get this {hype} offer!|Your {prize} expires {day}!"
+            "Congratulations, you are the winner of an {hype} {prize}!|"
+            "{click}: {link}|"
+            "{hurry}!|"
+            "Your address was drawn for {money} in our lottery.|"
+            "Pay a small fee of {money} to get the {prize}.|"
+            "Only {number} lucky people get this {hype} offer!|"
+            "Your {prize} expires {day}!"
         ),
         ("lucky-draw.example", "prizes4you.example", "mega-win.example"),
         0.7,
@@ -113,9 +135,13 @@ SPAM = (
     Kind(
         _choices("{hype} {remedy}, {number}% off|Cheap {remedy} online|Make {money} a day with our {scheme}"),
         _choices(
-            "Buy {hype} {remedy} with no prescription!|Earn {money} a day with this {hype} {scheme}.|"
-            "{click}: {link}|{hurry}, save {number}% on {remedy}!|Experts hate this {hype} {scheme}.|"
-            "Discreet worldwide shipping on all {remedy}.|{name} got rich with our {scheme} in {number} days!|"
+            "Buy {hype} {remedy} with no prescription!|"
+            "Earn {money} a day with this {hype} {scheme}.|"
+            "{click}: {link}|"
+            "{hurry}, save {number}% on {remedy}!|"
+            "Experts hate this {hype} {scheme}.|"
+            "Discreet worldwide shipping on all {remedy}.|"
+            "{name} got rich with our {scheme} in {number} days!|"
             "To be removed from our offers, visit {link}"
         ),
         ("best-meds.example", "fast-profit.example", "dealz.example"),
@@ -124,9 +150,12 @@ SPAM = (
     Kind(
         _choices("{hurry}: your {service} will be {threat}|Verify your {service}|Security alert {number}"),
         _choices(
-            "Dear customer, your {service} has been {threat}.|Verify your password immediately: {link}|"
-            "Unless you confirm within {number} hours your {service} will be {threat}.|{click}: {link}|"
-            "We detected unusual sign-in activity on your {service}.|{hurry}: a payment of {money} failed."
+            "Dear customer, your {service} has been {threat}.|"
+            "Verify your password immediately: {link}|"
+            "Unless you confirm within {number} hours your {service} will be {threat}.|"
+            "{click}: {link}|"
+            "We detected unusual sign-in activity on your {service}.|"
+            "{hurry}: a payment of {money} failed."
         ),
         ("secure-verify.example", "account-alerts.example"),
         0.8,
@@ -134,9 +163,12 @@ SPAM = (
     Kind(
         _choices("Confidential proposal from a {official}|Inheritance of {money}|{hurry}, dear friend"),
         _choices(
-            "I am a {official} and seek your confidential assistance.|A late client left an inheritance of {money}.|"
-            "You will receive {number}% of the funds as beneficiary.|Kindly send your {service} details by {day}.|"
-            "This transfer is {hype} and strictly legal.|The {official} needs {money} to release the consignment."
+            "I am a {official} and seek your confidential assistance.|"
+            "A late client left an inheritance of {money}.|"
+            "You will receive {number}% of the funds as beneficiary.|"
+            "Kindly send your {service} details by {day}.|"
+            "This transfer is {hype} and strictly legal.|"
+            "The {official} needs {money} to release the consignment."
         ),
         ("freemail.example", "trust-chambers.example"),
         0.1,

@@ -82,7 +82,7 @@ class Postfix(MailServer):
         for name in ("main.cf", "master.cf", "mailboxes"):
             # Postfix waits, a second at a time, for a file that was written this second to settle.
             os.utime(self.config_dir / name, (0, 0))
-        master = [self._package.root / "usr/lib/postfix/sbin/master", "-c", self.config_dir]
+        master = (self._package.root / "usr/lib/postfix/sbin/master", "-c", self.config_dir)
         process = self._running.enter_context(running(master, self.log_path, self.env))
         wait_for_server(process, self.release_port, self.log_path)
 

@@ -23,9 +23,10 @@ define(`confSERVICE_SWITCH_FILE', `{home}/service.switch')dnl
 define(`confHOSTS_FILE', `{home}/hosts')dnl
 define(`confDEF_USER_ID', `{user}:{user}')dnl
 define(`confDONT_PROBE_INTERFACES', `True')dnl
-define(`confDONT_BLAME_SENDMAIL', `AssumeSafeChown,DontWarnForwardFileInUnsafeDirPath')dnl
+define(`confDONT_BLAME_SENDMAIL', `TrustStickyBit')dnl
 define(`confFORWARD_PATH', `')dnl
 define(`confTO_IDENT', `0')dnl
+define(`confLOG_LEVEL', `0')dnl
 define(`confQUEUE_LA', `1000')dnl
 define(`confREFUSE_LA', `1000')dnl
 define(`confMIN_FREE_BLOCKS', `0')dnl
@@ -33,7 +34,7 @@ FEATURE(`no_default_msa')dnl
 FEATURE(`nocanonify')dnl
 FEATURE(`accept_unresolvable_domains')dnl
 DAEMON_OPTIONS(`Name=MTA, Addr={loopback}, Port={port}')dnl
-DAEMON_OPTIONS(`Name=Release, Addr={loopback}, Port={release_port}, InputMailFilters=none')dnl
+DAEMON_OPTIONS(`Name=Release, Addr={loopback}, Port={release_port}, InputMailFilters=')dnl
 define(`LOCAL_MAILER_PATH', `{home}/deliver')dnl
 define(`LOCAL_MAILER_ARGS', `deliver $u')dnl
 MODIFY_MAILER_FLAGS(`LOCAL', `-w')dnl
