@@ -1,18 +1,78 @@
 """Keys of the daemon."""
 
-from typing import Annotated
+import re
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated, Literal
+
+from msgspec import Meta
 
 from spamd.config.fields import Section, about
+from spamd.config.sockets import parse_socket
+
+# Training must be able to take the tag off again, or it would give the label away.
+_SUBJECT_TAG = re.compile(
+    r"(?:\[ ?{0} ?\]|\{{ ?{0} ?\}}|\( ?{0} ?\)|\*{{1,10}} ?{0} ?\*{{1,10}})".format(
+        r"(?:(?:possible|probable|suspected|likely) )?(?:spam|junk)\??"
+    ),
+    re.IGNORECASE | re.ASCII,
+)
 
 
 class MilterSection(Section, frozen=True):
     socket: Annotated[str, about("Where the MTA connects: unix:PATH, inet:PORT@HOST or inet:HOST:PORT.")] = (
         "unix:/run/spamd-milter/milter.sock"
     )
+    socket_group: Annotated[
+        str | None,
+        about(
+            "The group of a unix socket. Null leaves it alone, or as root takes `postfix` if there is one."
+        ),
+    ] = None
+    socket_access: Annotated[
+        Literal["group", "everyone"],
+        about("Who may connect to a unix socket. Whoever does can pose as the MTA."),
+    ] = "group"
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=256)] | None,
+        about("Scorer processes; null is one for each core, and at least two."),
+    ] = None
+    deadline_seconds: Annotated[
+        float, Meta(gt=0, le=120), about("A message that has no score after this long is delivered unscored.")
+    ] = 5
+    drain_seconds: Annotated[
+        float, Meta(ge=0, le=3600), about("How long a stop waits for mail that is still being sent.")
+    ] = 20
     shadow: Annotated[
         bool,
         about("Run beside another filter: take no action, delete nothing, write headers of our own prefix."),
     ] = False
     subject_tag: Annotated[
-        str | None, about("Put this before the Subject of tagged mail. It breaks DKIM signatures.")
+        str | None,
+        about("Put this, such as `'[SPAM]'`, before the Subject of tagged mail. It breaks DKIM signatures."),
     ] = None
+    trusted_networks: Annotated[
+        tuple[str, ...],
+        about(
+            "Besides loopback, the addresses or networks whose mail to outside recipients is not filtered."
+        ),
+    ] = ()
+    local_domains: Annotated[
+        tuple[str, ...],
+        about("Domains that are ours although the MTA routes them by SMTP or a transport of your own."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        parse_socket(self.socket)
+        self.networks()
+        if self.subject_tag is not None and not _SUBJECT_TAG.fullmatch(self.subject_tag):
+            raise ValueError(
+                f"subject_tag: training could not tell {self.subject_tag!r} from the sender's words; "
+                "use spam or junk in brackets or stars, such as '[SPAM]', '***SPAM***' or '[Possible spam]'"
+            )
+
+    def networks(self) -> list[IPv4Network | IPv6Network]:
+        try:
+            # Postfix's mynetworks puts IPv6 addresses in brackets.
+            return [ip_network(re.sub(r"[][\s]", "", text), strict=False) for text in self.trusted_networks]
+        except ValueError as error:
+            raise ValueError(f"trusted_networks: {error}") from None

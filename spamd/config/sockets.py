@@ -1,0 +1,47 @@
+"""The milter's socket, as Postfix or Sendmail would write it."""
+
+import os
+import re
+import socket
+from typing import NamedTuple
+
+_LONGEST_PATH = 106
+_UNIX = re.compile(r"(?:unix:|local:|(?=/))(?P<path>.+)", re.IGNORECASE)
+_PORT_FIRST = re.compile(r"inet(?P<six>6?):(?P<port>\d+)(?:@(?P<host>[^\s@/]+))?", re.IGNORECASE)
+_HOST_FIRST = re.compile(r"inet(?P<six>6?):(?P<host>[^\s@/]+):(?P<port>\d+)", re.IGNORECASE)
+
+
+class MilterSocket(NamedTuple):
+    family: socket.AddressFamily
+    path: str = ""
+    host: str = ""
+    port: int = 0
+
+    @property
+    def address(self) -> str | tuple[str, int]:
+        return self.path or (self.host, self.port)
+
+    @property
+    def for_postfix(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"unix:{self.path}" if self.path else f"inet:{host}:{self.port}"
+
+    @property
+    def for_sendmail(self) -> str:
+        kind = "inet6" if self.family == socket.AF_INET6 else "inet"
+        return f"unix:{self.path}" if self.path else f"{kind}:{self.port}@{self.host}"
+
+
+def parse_socket(text: str) -> MilterSocket:
+    """A port with no host is on loopback: the protocol has no authentication."""
+    text = text.strip()
+    if unix := _UNIX.fullmatch(text):
+        if len(os.fsencode(unix["path"])) > _LONGEST_PATH:
+            raise ValueError(f"socket: a socket's path can have {_LONGEST_PATH} bytes at most")
+        return MilterSocket(socket.AF_UNIX, path=unix["path"])
+    inet = _PORT_FIRST.fullmatch(text) or _HOST_FIRST.fullmatch(text)
+    if not inet or not 0 < int(inet["port"]) < 65536:
+        raise ValueError(f"socket: {text!r} is not unix:PATH, inet:PORT@HOST or inet:HOST:PORT")
+    host = (inet["host"] or ("::1" if inet["six"] else "127.0.0.1")).strip("[]")
+    family = socket.AF_INET6 if inet["six"] or ":" in host else socket.AF_INET
+    return MilterSocket(family, host=host, port=int(inet["port"]))
