@@ -1,22 +1,18 @@
-"""Finds and reads the config file."""
+"""Finds and reads the config file. Whatever is wrong with it is a ConfigError that names the place."""
 
 import os
 from pathlib import Path
 
-import msgspec
-import yaml
-
 from spamd.config.schema import Config
+from spamd.errors import ConfigError
 
 SYSTEM_CONFIG = Path("/etc/spamd-milter/spamd.yaml")
 
 
 def config_file(given: Path | None) -> Path | None:
     """The file in force, or None where the defaults apply."""
-    if given is not None:
-        return given
-    if named := os.environ.get("SPAMD_CONFIG"):
-        return Path(named)
+    if named := given or os.environ.get("SPAMD_CONFIG"):
+        return Path(os.path.expanduser(named))
     return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None
 
 
@@ -24,6 +20,11 @@ def load_config(given: Path | None = None) -> Config:
     path = config_file(given)
     if path is None:
         return Config()
-    return msgspec.convert(
-        yaml.safe_load(path.read_bytes()) or {}, Config, dec_hook=lambda kind, value: kind(value)
-    )
+    # Imported here so that a run on the defaults does not pay for the YAML parser.
+    from spamd.config.checking import config_from
+
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(f"{path}: cannot read the config file: {error.strerror}") from None
+    return config_from(content, path)

@@ -2,8 +2,26 @@
 
 from typing import Annotated
 
-from spamd.config.fields import Section, about
+from msgspec import Meta
+
+from spamd.config.endpoints import host_and_port
+from spamd.config.fields import Positive, Section, about
 
 
 class MetricsSection(Section, frozen=True):
     listen: Annotated[str | None, about("HOST:PORT for /metrics; null turns it off.")] = "127.0.0.1:9797"
+    window_days: Annotated[Positive, about("The live figures cover the mail of this many days.")] = 30
+    grace_days: Annotated[
+        float, Meta(ge=0), about("Delivered mail that nobody corrected counts as right after this long.")
+    ] = 3
+    keep_decisions_days: Annotated[
+        Positive, about("How long the decision log is kept, for the live figures and `explain ID`.")
+    ] = 45
+
+    def __post_init__(self) -> None:
+        if self.listen is not None:
+            host_and_port(self.listen, "listen")
+        if self.grace_days >= self.window_days:
+            raise ValueError(f"grace_days: must be less than window_days ({self.window_days:g})")
+        if self.keep_decisions_days < self.window_days:
+            raise ValueError(f"keep_decisions_days: must be at least window_days ({self.window_days:g})")

@@ -1,7 +1,45 @@
 """Keys of the quarantine."""
 
-from spamd.config.fields import Section
+import re
+from typing import Annotated
+
+from msgspec import Meta
+
+from spamd.config.endpoints import host_and_port
+from spamd.config.fields import Count, Positive, Section, about
 
 
 class QuarantineSection(Section, frozen=True):
-    pass
+    smtp: Annotated[
+        str, about("HOST:PORT of the MTA's listener without milters, which takes releases and digests.")
+    ] = "127.0.0.1:9725"
+    group: Annotated[
+        str | None, about("The Unix group that may review the quarantine, for instance over IMAP.")
+    ] = None
+    use_hold_queue: Annotated[
+        bool, about("Leave quarantined mail in the MTA's hold queue instead. There is no digest of it.")
+    ] = False
+    max_megabytes: Annotated[
+        Positive, about("When the quarantine is this large, spam is tagged and delivered instead.")
+    ] = 2048
+    min_free_megabytes: Annotated[Count, about("The same when the disk has less free space than this.")] = 512
+    keep_unreviewed_days: Annotated[
+        Positive | None, about("Delete mail that nobody reviewed after this long; null keeps it.")
+    ] = None
+    keep_reviewed_days: Annotated[
+        Positive, about("Delete confirmed and released mail this long after its review.")
+    ] = 30
+    keep_rejected_days: Annotated[Positive, about("Delete the copy of rejected mail after this long.")] = 30
+    digest: Annotated[bool, about("Mail each local recipient a daily list of newly held mail.")] = True
+    digest_hour: Annotated[int, Meta(ge=0, le=23), about("The hour, in local time, of the digest.")] = 7
+    digest_from: Annotated[
+        str | None,
+        about("The digest's sender, whom users ask for a release; null is postmaster at their domain."),
+    ] = None
+
+    def __post_init__(self) -> None:
+        host_and_port(self.smtp, "smtp")
+        if self.digest_from is not None and not re.fullmatch(r"[^\s<>@,;]+@[^\s<>@,;]+", self.digest_from):
+            raise ValueError(
+                f"digest_from: {self.digest_from!r} is not a bare address such as it@example.org"
+            )
