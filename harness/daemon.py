@@ -26,9 +26,8 @@ class Daemon:
         self._running = ExitStack()
 
     def start(self) -> None:
-        self.process = self._running.enter_context(
-            running(self.site.argv("spamd-milter"), self.log_path, self._env, **self._options)
-        )
+        argv = self.site.argv("spamd-milter", user=self._options.get("user"))
+        self.process = self._running.enter_context(running(argv, self.log_path, self._env, **self._options))
         address = _address(self.site.socket)
         wait_for_server(self.process, address, self.log_path)
         if isinstance(address, Path):

@@ -3,29 +3,22 @@
 Installing one would remove the machine's own mail server, add users, or open a port.
 """
 
-import atexit
 import functools
 import os
 import re
-import shutil
-import stat
 import sysconfig
 import tempfile
-from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
 
 from harness import CHECKOUT
-from harness.cache import cached_folder
-from harness.processes import output_of, scratch_folder
+from harness.cache import cached_folder, is_public, public_copy
+from harness.processes import output_of
 
 SERVERS = CHECKOUT / ".servers"
 ARCHITECTURE = sysconfig.get_config_var("MULTIARCH")
 # An upgrade is "Inst NAME [OLD] (NEW ...)": what the machine has is left to serve.
 NEW_PACKAGE = re.compile(r"^Inst (\S+) \(", re.MULTILINE)
-
-_copies = ExitStack()
-atexit.register(_copies.close)
 
 
 @dataclass(frozen=True)
@@ -50,10 +43,7 @@ class Unpacked:
 def unpack(*packages: str) -> Unpacked:
     """These packages, and those that they need and this machine lacks, in a folder that any user can read."""
     root = cached_folder(SERVERS / "+".join(packages), functools.partial(_download_into, packages))
-    if not all(folder.stat().st_mode & stat.S_IXOTH for folder in root.parents):
-        # Servers drop privileges, and the checkout is in a private folder.
-        root = shutil.copytree(root, _copies.enter_context(scratch_folder()) / "root", symlinks=True)
-    return Unpacked(root)
+    return Unpacked(root if is_public(root) else public_copy(root))
 
 
 def _download_into(packages: tuple[str, ...], root: Path) -> None:

@@ -1,7 +1,6 @@
 """A config file with a state folder of its own, and the three commands run against it."""
 
 import subprocess
-import sys
 import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,10 +8,11 @@ from typing import Any
 
 import yaml
 
+from harness.commands import COMMANDS, public_commands
 from harness.processes import LOOPBACK, free_port
 from harness.samples import write_folder
 
-COMMANDS = Path(sys.executable).parent
+__all__ = ["Site", "public_commands"]
 
 
 class Site:
@@ -21,10 +21,12 @@ class Site:
         self.folder = folder
         self.config_path = folder / "spamd.yaml"
         self.metrics_port = free_port()
+        self.release_port = free_port()
         self.config: dict[str, Any] = {
             "state_dir": str(folder / "state"),
             "milter": {"socket": f"unix:{folder}/milter.sock"},
             "metrics": {"listen": f"{LOOPBACK}:{self.metrics_port}"},
+            "quarantine": {"smtp": f"{LOOPBACK}:{self.release_port}"},
         }
         self.configure(**config)
 
@@ -41,8 +43,9 @@ class Site:
         self.config = _merged(self.config, config)
         self.config_path.write_text(yaml.safe_dump(self.config, allow_unicode=True))
 
-    def argv(self, command: str, *arguments: str | Path) -> list[str | Path]:
-        return [COMMANDS / command, "--config", self.config_path, *arguments]
+    def argv(self, command: str, *arguments: str | Path, user: str | int | None = None) -> list[str | Path]:
+        commands = COMMANDS if user is None else public_commands()
+        return [commands / command, "--config", self.config_path, *arguments]
 
     def run(
         self,
@@ -53,7 +56,7 @@ class Site:
         **options: Any,
     ) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            self.argv(command, *arguments),
+            self.argv(command, *arguments, user=options.get("user")),
             input=input.decode(errors="surrogateescape") if isinstance(input, bytes) else input or "",
             capture_output=True,
             encoding="utf-8",
