@@ -1,0 +1,104 @@
+"""A path in, its messages out: a message file, a folder of them, a Maildir or an mbox.
+
+Only a path that cannot be opened is an error. Below it, what cannot be read or is not mail is reported by
+name and passed over, and a file that a mail client has just moved is passed over in silence.
+"""
+
+import io
+import os
+import stat
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from spamd.errors import DataError, NoInputError
+from spamd.mail.mail_files import messages_in
+from spamd.mail.mail_folders import Folder, MailFile, Report, Walk, describe, folders_under, maildir_flags
+
+STANDARD_INPUT = Path("-")
+
+
+class StoredMessage(NamedTuple):
+    source: str  # The path, and after a colon the message's number if the file holds several.
+    raw: bytes
+    filed: float  # When the file was written,
+    changed: float  # and when it was last moved or flagged.
+    postmark: str = ""  # The rest of an mbox's From line.
+    unread: bool = False  # Known only in a Maildir.
+
+
+def read_mail(path: Path, report: Report) -> Iterator[StoredMessage]:
+    require_readable(path)
+    if is_stream(path):
+        return read_stream(path, report)
+    return (
+        message
+        for folder in named_folders(path, Walk(report))
+        for file in folder.files
+        for message in _read_or_report(file, report)
+    )
+
+
+def require_readable(path: Path) -> None:
+    try:
+        if not is_stream(path):
+            os.close(os.open(path, os.O_RDONLY))
+    except OSError as error:
+        raise NoInputError(describe(str(path), error)) from error
+
+
+def is_stream(path: Path) -> bool:
+    return path == STANDARD_INPUT or path.is_fifo() or path.is_char_device()
+
+
+def read_stream(path: Path, report: Report) -> Iterator[StoredMessage]:
+    content = sys.stdin.buffer.read() if path == STANDARD_INPUT else path.read_bytes()
+    now = time.time()
+    try:
+        yield from _numbered(io.BytesIO(content), StoredMessage(str(path), b"", now, now), False, True)
+    except DataError as error:
+        report(describe(str(path), error))
+
+
+def named_folders(path: Path, walk: Walk) -> Iterator[Folder]:
+    """The folders under a path that the user typed, and so vouches for."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        yield from folders_under(str(path), descriptor, walk)
+    finally:
+        os.close(descriptor)
+
+
+def read_file(file: MailFile) -> Iterator[StoredMessage]:
+    """Raises OSError, or DataError for what is not mail."""
+    with open(file.opener(file.name, file.folder), "rb") as opened:
+        status = os.fstat(opened.fileno())
+        if not stat.S_ISREG(status.st_mode):
+            raise DataError("not mail: it is not a regular file")
+        unread = file.in_maildir and "S" not in maildir_flags(file.name)
+        blank = StoredMessage(file.path, b"", status.st_mtime, status.st_ctime, unread=unread)
+        single = file.in_maildir or file.path.lower().endswith(".eml")
+        yield from _numbered(opened, blank, single, surely_mail=single or not file.name)
+
+
+def _read_or_report(file: MailFile, report: Report) -> Iterator[StoredMessage]:
+    try:
+        yield from read_file(file)
+    except FileNotFoundError:
+        return
+    except (OSError, DataError) as error:
+        report(describe(file.path, error))
+
+
+def _numbered(
+    file: BinaryIO, blank: StoredMessage, single: bool, surely_mail: bool
+) -> Iterator[StoredMessage]:
+    entries = messages_in(file, single=single, surely_mail=surely_mail)
+    current, number = next(entries, None), 1
+    while current:
+        following = next(entries, None)
+        source = f"{blank.source}:{number}" if following or number > 1 else blank.source
+        yield StoredMessage(source, current[0], blank.filed, blank.changed, current[1], blank.unread)
+        current, number = following, number + 1

@@ -1,0 +1,1 @@
+"""All SQL: one SQLite file holds the labels, the history and the decision log."""

@@ -1,0 +1,52 @@
+"""Lessons in bulk, by night, source and user: what is listed, set aside, accepted and undone."""
+
+from collections.abc import Collection, Iterable
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from spamd.store.lessons import Source, State, settle
+
+
+class Batch(NamedTuple):
+    night: int | None  # None until a training run has taken it in.
+    taught: float
+    source: Source
+    user: str
+    state: State
+    ham: int
+    spam: int
+    forgotten: int
+
+
+def list_batches(db: Connection) -> list[Batch]:
+    query = """SELECT night, max(taught), source, "user", state,
+                      count(*) FILTER (WHERE label = 'ham'),
+                      count(*) FILTER (WHERE label = 'spam'),
+                      count(*) FILTER (WHERE label = 'forget')
+               FROM lessons GROUP BY night, source, "user", state
+               ORDER BY night IS NULL, night, source, "user", state"""
+    return [Batch(*row) for row in db.execute(query)]
+
+
+def change_batches(db: Connection, batches: Collection[Batch], state: State) -> None:
+    wanted = {(batch.night, batch.source, batch.user, batch.state) for batch in batches}
+    rows = db.execute('SELECT id, night, source, "user", state FROM lessons').fetchall()
+    change_lessons(db, (row[0] for row in rows if row[1:] in wanted), state)
+
+
+def change_lessons(db: Connection, ids: Iterable[int], state: State) -> None:
+    changed: set[bytes] = set()
+    for number in ids:
+        db.execute("UPDATE lessons SET state = ? WHERE id = ?", (state, number))
+        changed.update(db.execute("SELECT identity FROM lessons WHERE id = ?", (number,)).fetchone())
+    for identity in changed:
+        settle(db, identity)
+
+
+def take_in(db: Connection, night: int) -> None:
+    """Give this night every lesson that is new, or that a run which was killed or failed had taken."""
+    db.execute(
+        """UPDATE lessons SET night = :night WHERE night IS NULL OR night IN
+           (SELECT night FROM runs WHERE outcome IN ('running', 'failed') AND night < :night)""",
+        {"night": night},
+    )

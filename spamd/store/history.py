@@ -1,0 +1,52 @@
+"""Whom we have written to, and which senders, domains and links have been seen in labelled mail."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from sqlite3 import Connection
+
+
+def record_sent(db: Connection, keys: Iterable[int], sent: float, now: float) -> None:
+    db.executemany(
+        """INSERT INTO sent VALUES (?, ?, ?) ON CONFLICT (key) DO UPDATE
+           SET first = min(first, excluded.first), recorded = excluded.recorded""",
+        ((key, sent, now) for key in keys),
+    )
+
+
+def first_sent(db: Connection) -> dict[int, float]:
+    return dict(db.execute("SELECT key, first FROM sent"))
+
+
+def trim_sent(db: Connection, recorded_before: float, most: int) -> None:
+    db.execute("DELETE FROM sent WHERE recorded < ?", (recorded_before,))
+    if db.execute("SELECT count(*) FROM sent").fetchone()[0] > most:
+        db.execute(
+            """DELETE FROM sent
+               WHERE key NOT IN (SELECT key FROM sent ORDER BY recorded DESC, first DESC LIMIT ?)""",
+            (most,),
+        )
+
+
+def replace_reputations(db: Connection, spam_only: Mapping[int, bool]) -> None:
+    before = dict(db.execute("SELECT key, spam_only FROM reputations"))
+    db.executemany(
+        "DELETE FROM reputations WHERE key = ?", ((key,) for key in before.keys() - spam_only.keys())
+    )
+    db.executemany(
+        """INSERT INTO reputations VALUES (?, ?)
+           ON CONFLICT (key) DO UPDATE SET spam_only = excluded.spam_only""",
+        sorted(spam_only.items() - before.items()),
+    )
+
+
+def look_up(db: Connection, keys: Sequence[int]) -> tuple[set[int], dict[int, bool]]:
+    """Those keys that were in mail we sent; and, of those in labelled mail, whether it was all spam."""
+    places = ", ".join(f"?{number}" for number in range(1, len(keys) + 1))
+    query = f"""SELECT key, NULL FROM sent WHERE key IN ({places})
+                UNION ALL SELECT key, spam_only FROM reputations WHERE key IN ({places})"""
+    sent, spam_only = set(), {}
+    for key, reputation in db.execute(query, keys):
+        if reputation is None:
+            sent.add(key)
+        else:
+            spam_only[key] = bool(reputation)
+    return sent, spam_only

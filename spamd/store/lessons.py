@@ -1,0 +1,108 @@
+"""What we were told about each message, and which of those lessons is its label.
+
+Overruled lessons are kept, so that taking one back restores the one before it.
+"""
+
+from collections.abc import Iterable
+from enum import IntEnum
+from sqlite3 import Connection
+from typing import Literal, NamedTuple, get_args
+
+Label = Literal["ham", "spam", "forget"]
+Source = Literal["train", "learn", "imap", "folder", "quarantine"]
+State = Literal["counted", "accepted", "set aside", "undone"]
+SOURCES: tuple[Source, ...] = get_args(Source)
+COUNTING: tuple[State, ...] = ("counted", "accepted")
+SITE = ""  # The user of a lesson that the admin gave.
+
+
+class Authority(IntEnum):
+    OPINION = 0  # Our own verdict, which nobody has confirmed.
+    FILED = 1  # It lies in a folder of its kind.
+    STATED = 2  # A person said so, or moved it against our verdict.
+
+
+class Lesson(NamedTuple):
+    label: Label
+    authority: int
+    user: str
+    source: Source
+    acted: float  # When the person acted; `taught` is when we heard of it.
+    taught: float
+    corrects: bool = False  # It contradicts a verdict of ours.
+    immediate: bool = False  # It holds for its user's next such message, before any training.
+
+
+class StoredLesson(NamedTuple):
+    id: int
+    state: State
+    decides: bool
+    lesson: Lesson
+
+
+class LabelCounts(NamedTuple):
+    ham: int
+    spam: int
+    opinions: int
+    set_aside: int
+
+
+_COLUMNS = ", ".join(f'"{name}"' for name in Lesson._fields)
+_SELECT = f"SELECT id, state, decides, {_COLUMNS} FROM lessons WHERE identity = ? ORDER BY acted, id"
+_INSERT = f"INSERT INTO lessons (identity, decides, {_COLUMNS}) VALUES (?, ?{', ?' * len(Lesson._fields)})"
+
+
+def lessons_about(db: Connection, identity: bytes) -> list[StoredLesson]:
+    """Oldest first."""
+    return [
+        StoredLesson(number, state, decides, Lesson(*rest))
+        for number, state, decides, *rest in db.execute(_SELECT, (identity,))
+    ]
+
+
+def add_first_lesson(db: Connection, identity: bytes, lesson: Lesson) -> None:
+    db.execute(_INSERT, (identity, True, *lesson))
+
+
+def add_lesson(db: Connection, identity: bytes, lesson: Lesson) -> None:
+    db.execute(_INSERT, (identity, False, *lesson))
+    settle(db, identity)
+
+
+def settle(db: Connection, identity: bytes) -> None:
+    """Of each teacher's last word, the one with most authority decides, and among those the latest."""
+    last_words = {
+        (stored.lesson.user, stored.lesson.source): stored
+        for stored in lessons_about(db, identity)
+        if stored.state in COUNTING
+    }
+    ranked = sorted((each.lesson.authority, each.lesson.acted, each.id) for each in last_words.values())
+    deciding = ranked[-1][-1] if ranked else 0
+    db.execute("UPDATE lessons SET decides = (id = ?) WHERE identity = ?", (deciding, identity))
+
+
+def delete_lessons(db: Connection, ids: Iterable[int]) -> None:
+    db.executemany("DELETE FROM lessons WHERE id = ?", ((number,) for number in ids))
+
+
+def count_lessons_since(db: Connection, user: str, since: float) -> int:
+    query = "SELECT count(*) FROM lessons WHERE \"user\" = ? AND taught > ? AND source <> 'folder'"
+    count: int = db.execute(query, (user, since)).fetchone()[0]
+    return count
+
+
+def human_labels(db: Connection, identities: Iterable[bytes]) -> dict[bytes, bool]:
+    """Whether each is spam, for those that a person has labelled."""
+    query = "SELECT label FROM labels WHERE identity = ? AND trusted"
+    return {
+        identity: label == "spam" for identity in identities for (label,) in db.execute(query, (identity,))
+    }
+
+
+def count_labels(db: Connection) -> LabelCounts:
+    query = """SELECT count(*) FILTER (WHERE trusted AND label = 'ham'),
+                      count(*) FILTER (WHERE trusted AND label = 'spam'),
+                      count(*) FILTER (WHERE NOT trusted),
+                      (SELECT count(*) FROM lessons WHERE state = 'set aside')
+               FROM labels"""
+    return LabelCounts(*db.execute(query).fetchone())

@@ -1,0 +1,102 @@
+"""What we keep of each labelled message, so that it is read once and its label outlives it."""
+
+import struct
+from collections.abc import Iterable, Iterator
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from spamd.store.lessons import Source, State
+
+
+class Keys(NamedTuple):
+    """Hashes of what history is kept about. 0 stands for a missing sender."""
+
+    sender: int
+    domain: int
+    replies: tuple[int, ...]
+    links: tuple[int, ...]
+
+
+class CachedMessage(NamedTuple):
+    arrived: float
+    keys: Keys
+    sketch: bytes
+    tokenizer: int
+    features: bytes
+
+
+class LabelRow(NamedTuple):
+    identity: bytes
+    lesson: int
+    is_spam: bool
+    trusted: bool
+    user: str
+    source: Source
+    acted: float
+    taught: float
+    corrects: bool
+    night: int | None
+    state: State
+    arrived: float
+    keys: Keys
+
+
+def unpack_keys(packed: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"<{len(packed) // 8}q", packed)
+
+
+def _pack_keys(keys: tuple[int, ...]) -> bytes:
+    return struct.pack(f"<{len(keys)}q", *keys)
+
+
+def cached_tokenizer(db: Connection, identity: bytes) -> int | None:
+    """The version of the tokenizer that read this message, if any has."""
+    row = db.execute("SELECT tokenizer FROM messages WHERE identity = ?", (identity,)).fetchone()
+    return row[0] if row else None
+
+
+def cache_message(db: Connection, identity: bytes, message: CachedMessage) -> None:
+    arrived, (sender, domain, replies, links), sketch, tokenizer, features = message
+    db.execute(
+        """INSERT INTO messages VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (identity) DO UPDATE
+           SET sketch = excluded.sketch, tokenizer = excluded.tokenizer, features = excluded.features""",
+        (
+            identity,
+            arrived,
+            sender,
+            domain,
+            _pack_keys(replies),
+            _pack_keys(links),
+            sketch,
+            tokenizer,
+            features,
+        ),
+    )
+
+
+def labelled_messages(db: Connection) -> Iterator[tuple[LabelRow, bytes]]:
+    """Each label with its message's features, in no order."""
+    query = """SELECT identity, lesson, label = 'spam', trusted, "user", source, acted, taught, corrects,
+                      night, state, arrived, sender, domain, replies, links, features
+               FROM labels JOIN messages USING (identity)"""
+    for row in db.execute(query):
+        keys = Keys(row[12], row[13], unpack_keys(row[14]), unpack_keys(row[15]))
+        yield LabelRow._make((*row[:12], keys)), row[16]
+
+
+def label_summaries(db: Connection) -> list[tuple[bytes, bool, bool]]:
+    """Identity, whether spam and whether trusted."""
+    return db.execute("SELECT identity, label = 'spam', trusted FROM labels").fetchall()
+
+
+def delete_messages(db: Connection, identities: Iterable[bytes]) -> None:
+    rows = [(identity,) for identity in identities]
+    db.executemany("DELETE FROM messages WHERE identity = ?", rows)
+    db.executemany("DELETE FROM lessons WHERE identity = ?", rows)
+
+
+def delete_unlabelled(db: Connection, taught_before: float) -> None:
+    """Messages that were forgotten, undone or set aside, and have had no lesson since."""
+    query = """SELECT identity FROM lessons GROUP BY identity
+               HAVING max(taught) < ? AND count(*) FILTER (WHERE decides = 1 AND label <> 'forget') = 0"""
+    delete_messages(db, [identity for (identity,) in db.execute(query, (taught_before,))])

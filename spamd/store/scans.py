@@ -1,0 +1,24 @@
+"""What each folder or mbox held when it was last read, so that a night reads only new mail."""
+
+import os
+from collections.abc import Iterable
+from sqlite3 import Connection
+
+
+def scanned_names(db: Connection, place: str, purpose: str) -> set[str]:
+    """Empty if the place was last read for another purpose: as ham, say, and now as spam."""
+    query = "SELECT names FROM scans WHERE place = ? AND purpose = ?"
+    row = db.execute(query, (os.fsencode(place), purpose)).fetchone()
+    return set(os.fsdecode(row[0]).split("\0")) if row and row[0] else set()
+
+
+def record_scan(db: Connection, place: str, purpose: str, names: Iterable[str], now: float) -> None:
+    db.execute(
+        """INSERT INTO scans VALUES (?, ?, ?, ?) ON CONFLICT (place) DO UPDATE
+           SET purpose = excluded.purpose, scanned = excluded.scanned, names = excluded.names""",
+        (os.fsencode(place), purpose, now, os.fsencode("\0".join(names))),
+    )
+
+
+def delete_scans(db: Connection, scanned_before: float) -> None:
+    db.execute("DELETE FROM scans WHERE scanned < ?", (scanned_before,))
