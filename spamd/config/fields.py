@@ -16,3 +16,5 @@ def about(description: str) -> Meta:
 Count = Annotated[int, Meta(ge=0)]
 Positive = Annotated[float, Meta(gt=0)]
 Share = Annotated[float, Meta(ge=0, le=1)]
+
+DAY = 86400  # Seconds in the unit of the keys that end in _days.
