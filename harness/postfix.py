@@ -26,6 +26,7 @@ error     unix       - - n -   - error
 retry     unix       - - n -   - error
 discard   unix       - - n -   - discard
 virtual   unix       - n n -   - virtual
+outside   unix       - n n -   - virtual
 lmtp      unix       - - n -   - lmtp
 anvil     unix       - - n -   1 anvil
 scache    unix       - - n -   1 scache
@@ -158,7 +159,7 @@ def _isolation() -> dict[str, str]:
         "mydestination": "",
         "alias_maps": "",
         "alias_database": "",
-        "default_transport": "virtual",
+        "default_transport": "outside",
         "relay_transport": "virtual",
         "local_transport": "virtual",
         "smtpd_peername_lookup": "no",

@@ -1,0 +1,38 @@
+# Every target installs what it needs: see scripts/prepare.
+BIN := .venv/bin
+AS_ROOT := scripts/as-root
+PARTS ?= peers cost scaling accuracy
+export HAM SPAM FILTERS LIMIT
+
+.PHONY: help prepare demo test lint bench wheel
+
+help:
+	@echo 'make demo                     filter sample mail through a private Postfix'
+	@echo 'make demo HAM=path SPAM=path  the same with your own mail'
+	@echo 'make test [TESTS=path]        the tests, real mail servers included'
+	@echo 'make lint                     style, types and the direction of imports'
+	@echo 'make bench [PARTS=...]        accuracy and cost beside other filters (docs/benchmarks.md)'
+	@echo 'make wheel                    build a wheel in dist/'
+
+prepare:
+	@scripts/prepare
+
+demo: prepare
+	@$(AS_ROOT) $(BIN)/python -m harness.demo
+
+test: prepare
+	$(AS_ROOT) $(BIN)/python -m pytest $(TESTS)
+
+lint: prepare
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: prepare
+	@for part in $(PARTS); do $(AS_ROOT) $(BIN)/python -m bench.$$part || exit; done
+
+wheel: prepare
+	rm -rf build/lib
+	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
+	@ls dist/*.whl

@@ -1,0 +1,80 @@
+"""The MTA's side of the milter protocol, so that a milter's cost is measured without an MTA's."""
+
+import re
+import socket
+import struct
+from pathlib import Path
+
+from bench.mail import split_message
+from harness.mta import RECIPIENTS, REMOTE_CLIENT, SENDER
+
+VERSION, ALL_ACTIONS, ALL_STEPS = 6, 0x1FF, 0x1FFFFF
+LEADING_SPACE = 0x100000
+# For each command, the flags by which a milter declines it, and declines to answer it.
+DECLINED = {
+    b"C": (0x1, 0x1000),
+    b"H": (0x2, 0x2000),
+    b"M": (0x4, 0x4000),
+    b"R": (0x8, 0x8000),
+    b"T": (0x200, 0x10000),
+    b"L": (0x20, 0x80),
+    b"N": (0x40, 0x40000),
+    b"B": (0x10, 0x80000),
+    b"E": (0, 0),
+}
+FINAL_REPLIES = b"acdrtys"
+CHUNK = 65535
+HEADER = re.compile(rb"^([!-9;-~]+):(.*(?:\n[ \t].*)*)", re.MULTILINE)
+
+Packet = tuple[bytes, bytes]
+
+
+def conversation(raw: bytes) -> list[Packet]:
+    """What an MTA says about a message from a remote client to one local recipient."""
+    head, body = split_message(raw.replace(b"\r\n", b"\n"))
+    body = body.replace(b"\n", b"\r\n")
+    return [
+        (b"C", b"mail.example.net\0" + b"4" + struct.pack("!H", 40000) + REMOTE_CLIENT.encode() + b"\0"),
+        (b"H", b"mail.example.net\0"),
+        (b"M", f"<{SENDER}>\0".encode()),
+        (b"D", b"R{rcpt_mailer}\0local\0"),
+        (b"R", f"<{RECIPIENTS[0]}>\0".encode()),
+        (b"T", b""),
+        *((b"L", name + b"\0" + value + b"\0") for name, value in HEADER.findall(head.replace(b"\0", b""))),
+        (b"N", b""),
+        *((b"B", body[start : start + CHUNK]) for start in range(0, len(body), CHUNK)),
+        (b"D", b"Ei\0004A1B2C3D4E\0"),
+        (b"E", b""),
+    ]
+
+
+def converse(path: Path, packets: list[Packet]) -> list[Packet]:
+    """Say these on a connection of their own, as Postfix does; the replies to the last of them."""
+    with socket.socket(socket.AF_UNIX) as connection:
+        connection.connect(str(path))
+        with connection.makefile("rwb") as stream:
+
+            def send(command: bytes, data: bytes) -> None:
+                stream.write(struct.pack("!I", len(data) + 1) + command + data)
+
+            def receive() -> Packet:
+                stream.flush()
+                packet = stream.read(struct.unpack("!I", stream.read(4))[0])
+                return packet[:1], packet[1:]
+
+            send(b"O", struct.pack("!III", VERSION, ALL_ACTIONS, ALL_STEPS))
+            _, _, steps = struct.unpack_from("!III", receive()[1])
+            replies = []
+            for command, data in packets:
+                unwanted, unanswered = DECLINED.get(command, (0, 0))
+                if steps & unwanted:
+                    continue
+                if command == b"L" and not steps & LEADING_SPACE:
+                    data = data.replace(b"\0 ", b"\0", 1)
+                send(command, data)
+                if command != b"D" and not steps & unanswered:
+                    replies = [receive()]
+                    while replies[-1][0] not in FINAL_REPLIES:
+                        replies.append(receive())
+            send(b"Q", b"")
+            return replies
