@@ -12,14 +12,7 @@ from spamd.config.syntax import ProblemAt, is_null, line_of, parse, text_of
 from spamd.config.values import address_from, allowed, bare, socket_from, value_from
 from spamd.errors import ConfigError
 
-_Tidy = Callable[[str, Path], str]
-# Text under these keys has more than one spelling.
-_TIDY: dict[str, _Tidy] = {
-    "allow": address_from,
-    "block": address_from,
-    "recipients": address_from,
-    "socket": socket_from,
-}
+_ADDRESS_KEYS = ("allow", "block", "recipients")
 
 
 class _Place(NamedTuple):
@@ -33,9 +26,11 @@ class _Place(NamedTuple):
         return ProblemAt(line_of(node), f"{'.'.join(self.keys)}: {cause}" if self.keys else cause)
 
     def tidied(self, node: yaml.Node, text: str) -> str:
-        tidy = _TIDY.get(self.keys[-1])
+        """Addresses and sockets have more than one spelling."""
         try:
-            return tidy(text, self.folder) if tidy else text
+            if self.keys[-1] in _ADDRESS_KEYS:
+                return address_from(text)
+            return socket_from(text, self.folder) if self.keys[-1] == "socket" else text
         except ValueError as error:
             raise self.problem(node, str(error)) from None
 

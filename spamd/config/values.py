@@ -88,11 +88,11 @@ def path_from(text: str, folder: Path) -> Path:
 
 
 def socket_from(text: str, folder: Path) -> str:
-    family, _, place = text.partition(":")
-    return f"unix:{path_from(place, folder)}" if place and family.lower() in ("unix", "local") else text
+    unix = re.fullmatch(r"(?:unix:|local:|(?=[~./]))(.+)", text, re.IGNORECASE)
+    return f"unix:{path_from(unix[1], folder)}" if unix else text
 
 
-def address_from(text: str, _folder: Path) -> str:
+def address_from(text: str) -> str:
     """`user@example.org` or `@example.org`, in lower case."""
     named = re.fullmatch(r'(?:"[^"]*"|[^<>,]*|[^<>@]*)\s*<([^<>]*)>', text)
     entry = named[1] if named else re.sub(r"\(.*\)$", "", text)

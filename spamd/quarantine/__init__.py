@@ -1,0 +1,1 @@
+"""Held mail: a Maildir that keeps each envelope, its review, its release and its digest."""
