@@ -1,0 +1,134 @@
+"""spamdctl status."""
+
+import json
+import time
+from collections.abc import Iterator
+
+import click
+
+from spamd.cli.running import current_config
+from spamd.config import Config
+from spamd.config.fields import DAY
+from spamd.metrics.concerns import concerns, daemon_answers
+from spamd.metrics.figures import Figures, Storage, Training, read_figures
+from spamd.metrics.gauges import stored_gauges
+from spamd.metrics.live import Live
+from spamd.model.folder import ModelFolder
+from spamd.model.manifest import Manifest
+from spamd.policy.actions import Action
+from spamd.policy.costs import Confusion
+from spamd.quarantine.layout import MEGABYTE
+from spamd.text import printable
+
+_COLUMNS = "  {:>4}  {:>9}  {:>8}  {:>17}  {:>17}  {:>7}  {:>9}"
+_BAR_WIDTH = 30
+
+
+@click.command("status")
+@click.option("--json", "as_json", is_flag=True, help="One JSON object, with the samples that /metrics has.")
+def command(as_json: bool) -> None:
+    """Say whether the filter is working, what it is worth, and what needs attention."""
+    config, now = current_config(), time.time()
+    figures, running = read_figures(config, ModelFolder(config.state_dir).active, now), daemon_answers(config)
+    attention = concerns(config, figures, running, now)
+    if as_json:
+        samples = [
+            {"name": sample.name, "labels": sample.labels, "value": float(sample.value)}
+            for family in stored_gauges(figures, now)
+            for sample in family.samples
+        ]
+        model = figures.manifest.version if figures.manifest else None
+        click.echo(
+            json.dumps({"daemon": running, "model": model, "attention": attention, "samples": samples})
+        )
+        return
+    for line in _story(config, figures, running, now):
+        click.echo(printable(line, 1000))
+    click.echo("\nNeeds attention" if attention else "\nNothing needs attention.")
+    for concern in attention:
+        click.echo(f"  - {printable(concern, 1000)}")
+
+
+def _story(config: Config, figures: Figures, running: bool | None, now: float) -> Iterator[str]:
+    daemon = {True: "answers", False: "does not answer", None: "may not be probed by this user"}[running]
+    yield f"Daemon      {daemon} on {config.milter.socket}"
+    yield f"Profile     {config.profile}{_mode(config)}"
+    yield f"Model       {_model(figures.manifest, now)}"
+    yield f"Training    {_training(figures.training, now)}"
+    if figures.quarantine:
+        yield f"Quarantine  {_quarantine(figures.quarantine)}"
+    confusions = figures.confusions()
+    if "holdout" in confusions:
+        yield from ("", "Held-out mail of the active model", *_table(confusions["holdout"]))
+    if figures.live:
+        yield from ("", *_live(config, figures.live, now))
+    if "feedback" in confusions:
+        yield from ("", "Live decisions against corrections (optimistic: uncorrected mail counts as right)")
+        yield from _table(confusions["feedback"])
+
+
+def _mode(config: Config) -> str:
+    if config.milter.shadow:
+        return ", in shadow mode"
+    return ", tagging only" if config.policy.harshest_action == "tag" else ""
+
+
+def _ago(seconds: float) -> str:
+    unit, length = ("days", DAY) if seconds >= 2 * DAY else ("h", 3600) if seconds >= 7200 else ("min", 60)
+    return f"{max(seconds, 0) // length:.0f} {unit} ago"
+
+
+def _model(manifest: Manifest | None, now: float) -> str:
+    if manifest is None:
+        return "none"
+    age = _ago(now - manifest.created)
+    return f"{manifest.version}, trained {age} on {manifest.ham:,} real messages and {manifest.spam:,} spam"
+
+
+def _training(training: Training | None, now: float) -> str:
+    if training is None:
+        return "no run on record"
+    last = training.last
+    return f"{_ago(now - last.started)}: {last.outcome.replace('_', ' ')}; last gate result: {training.gate}"
+
+
+def _quarantine(storage: Storage) -> str:
+    counts = ", ".join(f"{count:,} {state}" for state, count in storage.usage.messages.items())
+    return f"{counts}; {storage.usage.size / MEGABYTE:,.1f} of {storage.limit / MEGABYTE:,g} MB"
+
+
+def _live(config: Config, live: Live, now: float) -> Iterator[str]:
+    period = f"Last {config.metrics.window_days:g} days"
+    if not live.taken or live.last_message is None:
+        yield f"{period}: no mail"
+        return
+    yield f"{period}: {live.taken.total():,} messages, the latest {_ago(now - live.last_message)}"
+    yield "  " + ", ".join(f"{live.taken[action]:,} {action}" for action in Action)
+    yield (
+        "  judged: {labelled:,} by people, {assumed:,} uncorrected; left out: {pending:,} too recent, "
+        "{unreviewed:,} held and unreviewed, {unscored:,} unscored"
+    ).format_map(live.standings)
+    if live.guarded_share is not None:
+        yield f"  the guard softened the action on {live.guarded_share:.1%}"
+        yield "  spam probability:"
+        for band, count in live.bands.items():
+            bar = "#" * round(_BAR_WIDTH * count / max(live.bands.values()))
+            yield f"  {band:>12}  {count:>7,}  {bar}".rstrip()
+
+
+def _table(rows: dict[int, Confusion]) -> Iterator[str]:
+    yield _COLUMNS.format("λ", "TCR", "at least", "real mail blocked", "spam passed", "recall", "precision")
+    for cost, row in rows.items():
+        yield _COLUMNS.format(
+            cost,
+            _figure(row.tcr(cost), ".2f") if row.loss(cost) else "no errors",
+            _figure(row.tcr_floor(cost), ".2f"),
+            f"{row.blocked_ham:,} of {row.ham:,}",
+            f"{row.passed_spam:,} of {row.spam:,}",
+            _figure(row.recall, ".1%"),
+            _figure(row.precision, ".1%"),
+        )
+
+
+def _figure(value: float | None, style: str) -> str:
+    return "-" if value is None else format(value, style)

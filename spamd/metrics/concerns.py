@@ -1,0 +1,90 @@
+"""What the alert rules would say, for a site without Prometheus. The limits are the same."""
+
+import socket
+from collections.abc import Iterator
+
+from spamd.config import Config
+from spamd.config.fields import DAY
+from spamd.config.sockets import parse_socket
+from spamd.metrics.figures import Figures, Storage, Training
+from spamd.policy.actions import Action
+
+_FILLING_SHARE = 0.8
+_LONGEST_RUN_SECONDS = 6 * 3600
+_LONGEST_PAUSE_DAYS = 3
+_FEWEST_SPAM = 50
+
+
+def daemon_answers(config: Config) -> bool | None:
+    """None if this user may not connect."""
+    listener = parse_socket(config.milter.socket)
+    with socket.socket(listener.family) as probe:
+        probe.settimeout(2)
+        try:
+            probe.connect(listener.address)
+        except PermissionError:
+            return None
+        except OSError:
+            return False
+    return True
+
+
+def concerns(config: Config, figures: Figures, running: bool | None, now: float) -> list[str]:
+    return [
+        *(["The daemon is down, so mail is not filtered."] if running is False else []),
+        *dict.fromkeys(figures.problems.values()),
+        *_model(config, figures, now),
+        *_worth(config, figures),
+        *(_training(figures.training, now) if figures.training else ()),
+        *(_quarantine(figures.quarantine) if figures.quarantine else ()),
+    ]
+
+
+def costs_in_use(config: Config) -> set[float]:
+    """The λ of each action that the site's profile takes."""
+    profile, harshest = config.profiles.named(config.profile), Action(config.policy.harshest_action)
+    costs = {Action.TAG: profile.tag, Action.QUARANTINE: profile.quarantine, Action.REJECT: profile.reject}
+    return {
+        cost for action, cost in costs.items() if cost != "never" and action.severity <= harshest.severity
+    }
+
+
+def _model(config: Config, figures: Figures, now: float) -> Iterator[str]:
+    manifest, policy = figures.manifest, config.policy
+    if manifest is None:
+        yield "There is no usable model, so mail passes unscored: run spamd-train."
+    elif now - manifest.created > policy.stale_after_days * DAY:
+        yield f"The model is over {policy.stale_after_days:g} days old, so spam is only tagged."
+    elif manifest.tested_ham < policy.min_tested_ham and policy.harshest_action != "tag":
+        yield (
+            f"Spam is only tagged until the model is tested on {policy.min_tested_ham:,} real messages; "
+            f"so far {manifest.tested_ham:,}."
+        )
+
+
+def _worth(config: Config, figures: Figures) -> Iterator[str]:
+    for source, rows in figures.confusions().items():
+        # Until the first grace period is over, the live counts hold little but corrections.
+        if source == "feedback" and figures.live and not figures.live.standings["assumed"]:
+            continue
+        for cost, row in rows.items():
+            tcr = row.tcr(cost)
+            if cost in costs_in_use(config) and row.spam >= _FEWEST_SPAM and tcr is not None and tcr < 1:
+                yield f"TCR is {tcr:.2f} at λ={cost} ({source}): worse than no filter. Try `spamdctl eval`."
+
+
+def _training(training: Training, now: float) -> Iterator[str]:
+    last = training.last
+    if last.outcome in ("failed", "refused", "set_aside"):
+        yield f"The last training run ended as {last.outcome.replace('_', ' ')}: {last.reason}"
+    elif last.outcome == "running" and now - last.started > _LONGEST_RUN_SECONDS:
+        yield "The last training run never finished."
+    if now - last.started > _LONGEST_PAUSE_DAYS * DAY:
+        yield f"Training has not run for over {_LONGEST_PAUSE_DAYS} days: check its timer or cron job."
+
+
+def _quarantine(storage: Storage) -> Iterator[str]:
+    if storage.usage.size > _FILLING_SHARE * storage.limit:
+        yield f"The quarantine is {storage.usage.size / storage.limit:.0%} full; at its cap, spam gets in."
+    if storage.free < 2 * storage.min_free:
+        yield "The quarantine's disk is near its free-space floor; below that, spam gets in."

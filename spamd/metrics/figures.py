@@ -1,0 +1,91 @@
+"""The figures that are read from the state folder, and so outlive any process.
+
+A source that cannot be read is named among the problems; the others still give theirs.
+"""
+
+import shutil
+from collections.abc import Callable
+from typing import NamedTuple, TypeVar
+
+from spamd.config import Config
+from spamd.errors import SpamdError
+from spamd.metrics.live import Live, read_live
+from spamd.model.folder import ModelFolder
+from spamd.model.manifest import Manifest
+from spamd.policy.costs import Confusion
+from spamd.quarantine import layout
+from spamd.store.database import reading
+from spamd.store.runs import GateResult, Run, last_gated_run, last_run
+
+SOURCES = ("model", "decisions", "training", "quarantine")
+_T = TypeVar("_T")
+
+
+class Training(NamedTuple):
+    last: Run
+    gate: GateResult  # Of the last run that had a candidate.
+
+
+class Storage(NamedTuple):
+    usage: layout.Usage
+    limit: float
+    free: int
+    min_free: int
+
+
+class Figures(NamedTuple):
+    manifest: Manifest | None
+    live: Live | None
+    training: Training | None
+    quarantine: Storage | None
+    problems: dict[str, str]
+
+    def confusions(self) -> dict[str, dict[int, Confusion]]:
+        """By source and λ. A source with no mail behind it is left out."""
+        holdout = {
+            int(row.cost): Confusion(row.ham, row.spam, row.blocked_ham, row.passed_spam)
+            for row in (self.manifest.holdout if self.manifest else ())
+        }
+        sources = {"holdout": holdout, "feedback": self.live.confusions if self.live else {}}
+        return {name: rows for name, rows in sources.items() if any(map(any, rows.values()))}
+
+
+def read_figures(config: Config, model_version: Callable[[], str | None], now: float) -> Figures:
+    problems: dict[str, str] = {}
+
+    def attempt(source: str, read: Callable[[], _T]) -> _T | None:
+        try:
+            return read()
+        except (SpamdError, OSError) as error:
+            problems[source] = str(error)
+            return None
+
+    return Figures(
+        attempt("model", lambda: _manifest(config, model_version())),
+        attempt("decisions", lambda: read_live(config, now)),
+        attempt("training", lambda: _training(config)),
+        attempt("quarantine", lambda: _storage(config)),
+        problems,
+    )
+
+
+def _manifest(config: Config, version: str | None) -> Manifest | None:
+    return ModelFolder(config.state_dir).manifest(version) if version else None
+
+
+def _training(config: Config) -> Training | None:
+    with reading(config.state_dir) as db:
+        last, gated = last_run(db), last_gated_run(db)
+    return Training(last, gated.gate if gated else "none") if last else None
+
+
+def _storage(config: Config) -> Storage:
+    layout.check_format(config)
+    root, limits = layout.root_of(config), config.quarantine
+    nearest = next(folder for folder in (root, *root.parents) if folder.exists())
+    return Storage(
+        layout.measure(config),
+        limits.max_megabytes * layout.MEGABYTE,
+        shutil.disk_usage(nearest).free,
+        limits.min_free_megabytes * layout.MEGABYTE,
+    )

@@ -1,0 +1,71 @@
+"""Live decisions against what people said of them later, over a rolling window."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from spamd.config import Config
+from spamd.config.fields import DAY
+from spamd.policy.costs import COSTS, Confusion, threshold
+from spamd.store.database import reading
+from spamd.store.decisions import Tally, last_decision_time, tally_decisions
+
+# Score bands, as odds. Every λ is an edge, so that the bands also say what was blocked.
+_ODDS = sorted({1 / 999, 1 / 99, 1 / 9, 99, *COSTS})
+_BOUNDS = ["0", *(f"{odds / (1 + odds):.3g}" for odds in _ODDS), "1"]
+BANDS = tuple(f"{low}-{high}" for low, high in pairwise(_BOUNDS))
+
+# labelled: a person said what it is. assumed: delivered, and uncorrected after the grace period.
+# The others are left out of the error counts.
+STANDINGS = ("labelled", "assumed", "pending", "unreviewed", "unscored")
+
+
+class Live(NamedTuple):
+    confusions: dict[int, Confusion]
+    standings: dict[str, int]
+    bands: dict[str, int]
+    taken: Counter[str]
+    guarded_share: float | None
+    last_message: float | None
+
+
+def read_live(config: Config, now: float) -> Live:
+    since, settled_by = now - config.metrics.window_days * DAY, now - config.metrics.grace_days * DAY
+    with reading(config.state_dir) as db:
+        tallies = tally_decisions(db, since, settled_by, [threshold(odds) for odds in _ODDS])
+        last_message = last_decision_time(db)
+    standings, bands, taken = dict.fromkeys(STANDINGS, 0), dict.fromkeys(BANDS, 0), Counter[str]()
+    for tally in tallies:
+        standings[_standing(tally)] += tally.messages
+        taken[tally.taken] += tally.messages
+        if tally.band is not None:
+            bands[BANDS[tally.band]] += tally.messages
+    scored = sum(bands.values())
+    guarded = sum(tally.messages for tally in tallies if tally.guarded and tally.band is not None)
+    judged = [tally for tally in tallies if _standing(tally) in ("labelled", "assumed")]
+    confusions = {cost: _confusion(judged, cost) for cost in COSTS}
+    return Live(confusions, standings, bands, taken, guarded / scored if scored else None, last_message)
+
+
+def _standing(tally: Tally) -> str:
+    if tally.band is None:
+        return "unscored"
+    if tally.label:
+        return "labelled"
+    if tally.taken in ("quarantine", "reject"):
+        return "unreviewed"
+    return "assumed" if tally.settled else "pending"
+
+
+def _confusion(judged: Sequence[Tally], cost: int) -> Confusion:
+    counts = Counter[tuple[str, bool]]()
+    for tally in judged:
+        blocked = tally.band is not None and tally.band > _ODDS.index(cost)
+        counts[tally.label or tally.verdict, blocked] += tally.messages
+    return Confusion(
+        ham=counts["ham", False] + counts["ham", True],
+        spam=counts["spam", False] + counts["spam", True],
+        blocked_ham=counts["ham", True],
+        passed_spam=counts["spam", False],
+    )
