@@ -1,0 +1,70 @@
+"""spamdctl check."""
+
+import sys
+from pathlib import Path
+
+import click
+import msgspec
+
+from spamd.cli.running import current_config, warn
+from spamd.engine import Decision, Engine, Envelope
+from spamd.errors import DataError
+from spamd.mail.mailboxes import read_mail
+from spamd.text import printable
+
+recipient_option = click.option(
+    "--recipient",
+    "recipients",
+    multiple=True,
+    metavar="ADDRESS",
+    help="Apply this recipient's profile, lists and corrections.",
+)
+
+
+def _as_json(source: str, decision: Decision) -> bytes:
+    row = {
+        "source": source.encode(errors="replace").decode(),
+        "verdict": decision.verdict,
+        "action": decision.action,
+        "probability": decision.probability,
+        "log_odds": decision.log_odds,
+        "model": decision.model,
+        "reasons": decision.reasons,
+    }
+    return msgspec.json.encode(row) + b"\n"
+
+
+def _as_text(source: str, decision: Decision) -> bytes:
+    figures = (
+        "" if decision.log_odds is None else f"p={decision.probability:.4f} score={decision.log_odds:+.1f}"
+    )
+    reasons = ",".join(decision.reasons)
+    return f"{decision.verdict:8} {decision.action:10} {figures:20} {printable(source, 1000)}  {reasons}\n".encode()
+
+
+@click.command("check")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a message, in input order.")
+@recipient_option
+@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...]) -> int:
+    """Score mail, and change nothing.
+
+    A PATH is a message file, a folder of them, a Maildir, an mbox, or - for standard input.
+    For a single message, the exit status is 0 for ham and 1 for spam.
+    """
+    config = current_config()
+    mailboxes = [read_mail(path, warn) for path in paths]
+    engine = Engine.from_state(config)
+    if engine.model is None:
+        warn(f"There is no model in {config.state_dir} yet: run spamd-train --ham PATH --spam PATH.")
+    render, envelope = _as_json if as_json else _as_text, Envelope(recipients=recipients)
+    count, verdict = 0, ""
+    for mailbox in mailboxes:
+        for message in mailbox:
+            decision = engine.decide(engine.read(message.raw), envelope)
+            sys.stdout.buffer.write(render(message.source, decision))
+            count, verdict = count + 1, decision.verdict
+    sys.stdout.flush()
+    if not count and not all(path.is_dir() for path in paths):
+        raise DataError(f"no mail was found in {', '.join(map(str, paths))}")
+    return int(count == 1 and verdict == "spam")

@@ -1,0 +1,20 @@
+"""Every reason code that the engine gives, in words.
+
+None may contain "yes" in any case: Sieve rules look for that in X-Spam-Status.
+"""
+
+from spamd.features.signals import HISTORY_SIGNALS, SIGNALS
+
+REASONS = {
+    "NO_MODEL": "there is no model yet",
+    "GTUBE": "holds the GTUBE test string",
+    "ALLOW_LIST": "the sender is on an allow list",
+    "BLOCK_LIST": "the sender is on a block list",
+    "CORRECTED_HAM": "the recipient marked a message like this as real",
+    "CORRECTED_SPAM": "the recipient marked a message like this as spam",
+    "GUARD_UNFAMILIAR": "too little like known spam for the score to be trusted, so it was lowered",
+    "GUARD_UNTESTED": "only tagged: the model has been tested on too little real mail",
+    "GUARD_STALE": "only tagged: the model has not been trained for too long",
+    "EXCERPT": "scored on one piece of the message, which the rest would have drowned",
+    **{name.upper(): meaning for name, meaning in (SIGNALS | HISTORY_SIGNALS).items()},
+}

@@ -1,0 +1,16 @@
+"""Header and body tokens, and the named signals."""
+
+from spamd.features.reading import TOKENIZER_VERSION, Reading, extract
+from spamd.features.record import Features, similarity
+from spamd.features.signals import NO_HISTORY, SIGNAL_NAMES, History
+
+__all__ = [
+    "NO_HISTORY",
+    "SIGNAL_NAMES",
+    "TOKENIZER_VERSION",
+    "Features",
+    "History",
+    "Reading",
+    "extract",
+    "similarity",
+]

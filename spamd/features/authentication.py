@@ -1,0 +1,21 @@
+"""SPF, DKIM and DMARC results, from an Authentication-Results header that the site has said it trusts."""
+
+import re
+from collections.abc import Sequence
+
+from spamd.mail.headers import Headers
+
+# A sender chooses what stands in comments and quoted strings.
+_ASIDE = re.compile(r'"(?:[^"\\]++|\\.)*+"?|\((?:[^()\\]++|\\.|\([^()]*+\))*+\)?')
+_RESULT = re.compile(r"\s*+(spf|dkim|dmarc)\s*+=\s*+(pass|fail|softfail)\b")
+
+
+def trusted_results(headers: Headers, trusted_ids: Sequence[str]) -> frozenset[str]:
+    """Such as `spf_pass` and `dmarc_fail`."""
+    results = set()
+    for value in headers.all("authentication-results") if trusted_ids else ():
+        server, *statements = _ASIDE.sub(" ", value.lower()).split(";")
+        if any(server.split()[:1] == [trusted.lower()] for trusted in trusted_ids):
+            for found in filter(None, map(_RESULT.match, statements)):
+                results.add(f"{found[1]}_{found[2].removeprefix('soft')}")
+    return frozenset(results)

@@ -1,0 +1,149 @@
+"""The named signals: small facts about a message that a person can follow. The model learns their weights."""
+
+from typing import NamedTuple
+
+from spamd.features.body import Body
+from spamd.features.domains import registered_domain
+from spamd.features.links import Links, shown_domain
+from spamd.features.vocabulary import FILE_KINDS, PASSWORD_PHRASES, REPLY_PREFIX, SIGNAL_OF_WORD
+from spamd.mail.addresses import Mailbox, mailboxes_in
+from spamd.mail.headers import Headers
+from spamd.mail.message import OVER_LIMIT, Message
+
+# Cached features hold these by position: add at the end, and never remove or reorder.
+SIGNALS = {
+    "dollar": "mentions money",
+    "winner": "says 'winner'",
+    "password": "mentions a password",
+    "inherit": "mentions an inheritance",
+    "re_subject": "the subject starts as a reply",
+    "attach": "has an attachment",
+    "multiple_sent": "sent to several people",
+    "cc": "someone is copied",
+    "format": "has bold text, tables or images",
+    "exclamation": "exclamation marks",
+    "link_mismatch": "a link shows one domain and leads to another",
+    "link_literal": "a link leads to a bare IP address",
+    "link_shortener": "a link goes through a shortener",
+    "link_to_sender": "a link leads to the sender's own domain",
+    "name_mismatch": "the sender's name shows another address or domain",
+    "name_in_address": "the sender's name agrees with the address",
+    "reply_elsewhere": "replies go to another domain",
+    "attach_program": "a program or macro file is attached",
+    "attach_archive": "an archive is attached",
+    "attach_document": "a document is attached",
+    "attach_page": "a web page is attached",
+    "image_only": "images and next to no text",
+    "spf_pass": "SPF passed",
+    "spf_fail": "SPF failed",
+    "dkim_pass": "DKIM passed",
+    "dkim_fail": "DKIM failed",
+    "dmarc_pass": "DMARC passed",
+    "dmarc_fail": "DMARC failed",
+    "disguised": "words are disguised",
+    "hidden_text": "much text is hidden from the reader",
+    "over_limit": "too large or too complex to be read whole",
+    "malformed": "the MIME structure is broken",
+    "automatic": "a bounce or an automatic reply",
+}
+SIGNAL_NAMES = tuple(SIGNALS)
+# A sender can add these at no cost, so the model may never learn them as signs of real mail.
+TRICKS = ("disguised", "hidden_text", "over_limit", "malformed", "link_mismatch", "name_mismatch")
+
+_FORMATTING = frozenset(("b", "strong", "table", "img"))
+_FEW_WORDS = 15
+_POSITION = {name: position for position, name in enumerate(SIGNAL_NAMES)}
+
+
+class History(NamedTuple):
+    """What the site knew of a message when it arrived."""
+
+    prior_corr: bool = False
+    reply_to_us: bool = False
+    sender_spam: bool = False
+    domain_spam: bool = False
+    link_spam: bool = False
+
+
+NO_HISTORY = History()
+HISTORY_SIGNALS = {
+    "prior_corr": "mail has gone both ways with this sender",
+    "reply_to_us": "answers a message of ours",
+    "sender_spam": "this sender has sent spam before",
+    "domain_spam": "the sender's domain has sent spam before",
+    "link_spam": "links to a domain seen in earlier spam",
+}
+
+
+def is_automatic(headers: Headers, sender: Mailbox) -> bool:
+    return (
+        headers.get("auto-submitted").lower().startswith("auto-replied")
+        or headers.get("content-type").lower().startswith("multipart/report")
+        or headers.get("precedence").lower() == "auto_reply"
+        or bool(headers.get("x-autoreply") or headers.get("x-autorespond"))
+        or sender.address.startswith("mailer-daemon@")
+    )
+
+
+def word_signals(words: list[bytes]) -> dict[str, int]:
+    found = {SIGNAL_OF_WORD[word]: 1 for word in SIGNAL_OF_WORD.keys() & words}
+    if b"passe" in words:
+        text = b" ".join(words)
+        if any(b" ".join(phrase) in text for phrase in PASSWORD_PHRASES):
+            found["password"] = 1
+    return found | {"exclamation": words.count(b"!")}
+
+
+def address_signals(headers: Headers, sender: Mailbox, subject: str) -> dict[str, int]:
+    domain = registered_domain(sender.domain)
+    reply_to = mailboxes_in(headers.get("reply-to"))
+    copied = headers.get("cc")
+    recipients = f"{headers.get('to')},{copied}"
+    name = sender.name.lower().strip("'\" ")
+    claimed = mailboxes_in(name) if "@" in name else None
+    claimed_domain = registered_domain(claimed[0].domain) if claimed else shown_domain(name)
+    return {
+        "re_subject": REPLY_PREFIX.match(subject) is not None,
+        "multiple_sent": recipients.count("@") > 1
+        and len({mailbox.address for mailbox in mailboxes_in(recipients)}) > 1,
+        "cc": "@" in copied,
+        "name_mismatch": claimed_domain not in ("", domain),
+        "name_in_address": any(len(word) > 2 and word in sender.address for word in name.split()),
+        "reply_elsewhere": bool(reply_to) and registered_domain(reply_to[0].domain) != domain,
+        "automatic": is_automatic(headers, sender),
+    }
+
+
+def link_signals(links: Links, sender: Mailbox) -> dict[str, int]:
+    return {
+        "link_mismatch": links.misleading > 0,
+        "link_literal": links.address_literals > 0,
+        "link_shortener": links.shortened > 0,
+        "link_to_sender": registered_domain(sender.domain) in links.domains,
+    }
+
+
+def content_signals(message: Message, body: Body) -> dict[str, int]:
+    has_image = bool(body.images) or any(file.media_type.startswith("image/") for file in message.attachments)
+    found: dict[str, int] = {
+        "attach": any(file.name and "signature" not in file.media_type for file in message.attachments),
+        "format": any(name in _FORMATTING for name, _ in body.tags),
+        "image_only": has_image and len(body.words) < _FEW_WORDS,
+        "disguised": body.disguised,
+        "hidden_text": body.hides_text,
+        "over_limit": body.cut,
+        "malformed": bool(message.defects - {OVER_LIMIT}),
+    }
+    for file in message.attachments:
+        if kind := FILE_KINDS.get(file.name.rstrip(". ").rpartition(".")[2].lower()):
+            found[kind] = 1
+    return found
+
+
+def packed(counts: dict[str, int]) -> bytes:
+    """One byte for each of SIGNAL_NAMES."""
+    signals = bytearray(len(SIGNAL_NAMES))
+    for name, count in counts.items():
+        if count:
+            signals[_POSITION[name]] = min(count, 255)
+    return bytes(signals)

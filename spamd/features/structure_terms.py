@@ -1,0 +1,23 @@
+"""A message's links, files, parts and markup as labelled words."""
+
+from spamd.features.body import Body
+from spamd.features.links import MOST_LINKS, Links, host_of
+from spamd.features.words import split_words
+from spamd.mail.message import Message
+
+_MOST_TAGS = 150
+
+
+def structure_terms(message: Message, body: Body, links: Links) -> list[tuple[str, list[bytes]]]:
+    groups = {
+        "part": [part.split(" ")[0].encode() for part in message.layout],
+        "link": [name.encode() for name in (*links.hosts, *links.domains)],
+        "link ending": [domain.rpartition(".")[2].encode() for domain in links.domains],
+        "link word": split_words(" ".join([link.url[:100] for link in body.links[:20]])),
+        "image host": [host_of(url).encode() for url in body.images[:20]],
+        "file": split_words(" ".join([file.name[-100:] for file in message.attachments])),
+        "markup": [
+            f"{name} {' '.join(attributes)}".encode() for name, attributes in sorted(body.tags)[:_MOST_TAGS]
+        ],
+    }
+    return [(label, words) for label, words in groups.items() if words]

@@ -1,0 +1,100 @@
+"""Text in, lower-case words out, with disguises taken off.
+
+Words are UTF-8 bytes. Scripts that put no spaces between words are cut into overlapping pieces.
+"""
+
+import re
+import string
+import unicodedata
+from functools import lru_cache
+
+from spamd.mail.html import SEAM
+
+_INVISIBLE = (
+    "\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
+)
+_INVISIBLES = re.compile(f"[{_INVISIBLE}]+")
+_INVISIBLE_IN_WORD = re.compile(f"[{_INVISIBLE}](?<=[a-zA-Z].)[{_INVISIBLE}]*+[a-zA-Z]")
+_STYLED_LETTERS = re.compile(
+    "[\uff21-\uff3a\uff41-\uff5a\u24b6-\u24e9\U0001d400-\U0001d6a3\U0001f130-\U0001f149]"
+)
+_SEAM_IN_WORD = re.compile(f"{SEAM}(?<=[a-zA-Z].){SEAM}*+[a-z]")
+_ENCODED_LETTER = re.compile(r"&#0*+(?:6[5-9]|[78]\d|9[07-9]|1[01]\d|12[0-2]|[xX]0*+[4-7][1-9a])(?![\da-f])")
+# Normalising a long run of combining marks takes quadratic time.
+_MARK_PILE = re.compile(r"([^\w\x00-\x7f]{30})(?=[^\w\x00-\x7f])")
+_STRAY_MARKS = re.compile("[\u0300-\u036f]+")
+
+_LOOK_ALIKES = "АВЕКМНОРСТХУЅІЈаеорсухѕіјԁԛԝһӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧοανιρυκɑɡ"
+_TO_LATIN = str.maketrans(_LOOK_ALIKES, "ABEKMHOPCTXYSIJaeopcyxsijdqwhlkABEZHIKMNOPTYXoavipukag")
+_MIXED = re.compile(f"[{_LOOK_ALIKES}](?:(?<=[a-zA-Z].)|[a-zA-Z])")
+_LETTERS = re.compile(r"[^\W\d_]+")
+
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
+_IDEOGRAPHS = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+")
+_SOUTHEAST_ASIAN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+")
+_REMEMBERED_LENGTH = 24
+
+_WORD_BYTES = (string.ascii_letters + string.digits + "$%!'").encode() + bytes(range(128, 256))
+_TO_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256)).lower()
+
+
+def has_encoded_letters(html: str) -> bool:
+    """Whether plain letters are written as character references, which only hides them."""
+    return "&#" in html and _ENCODED_LETTER.search(html) is not None
+
+
+def undisguise(text: str) -> tuple[str, bool]:
+    """The text as a reader takes it, and whether it had been disguised."""
+    disguised = False
+    if SEAM in text:
+        disguised = _SEAM_IN_WORD.search(text) is not None
+        text = text.replace(SEAM, "")
+    if text.isascii():
+        return text, disguised
+    disguised = disguised or bool(_INVISIBLE_IN_WORD.search(text) or _STYLED_LETTERS.search(text))
+    text = _INVISIBLES.sub("", text).replace("\xa0", " ")
+    if not unicodedata.is_normalized("NFKC", text):
+        text = unicodedata.normalize("NFKC", _MARK_PILE.sub(r"\1 ", text))[: 2 * len(text) + 100]
+    text = _STRAY_MARKS.sub("", text)
+    if _MIXED.search(text):
+        latin = _LETTERS.sub(_as_latin, text)
+        return latin, disguised or latin != text
+    return text, disguised
+
+
+def _as_latin(word: re.Match[str]) -> str:
+    latin = word[0].translate(_TO_LATIN)
+    return latin if _MIXED.search(word[0]) and max(latin) < "\u0250" else word[0]
+
+
+def _pieces(run: str, size: int) -> str:
+    return " " + " ".join(run[start : start + size] for start in range(max(len(run) - size, 0) + 1)) + " "
+
+
+def _spaced_character(character: str) -> str:
+    category = unicodedata.category(character)
+    if category[0] in "LMN":
+        return character
+    # A currency sign or an emoji is a word of its own.
+    return f" {character} " if category in ("Sc", "So") else "'" if character == "’" else " "
+
+
+def _spaced(run: str) -> str:
+    if not run.isalpha():
+        run = "".join(map(_spaced_character, run))
+    run = _IDEOGRAPHS.sub(lambda found: _pieces(found[0], 2), run)
+    return _SOUTHEAST_ASIAN.sub(lambda found: _pieces(found[0], 3), run).lower()
+
+
+_spaced_remembered = lru_cache(maxsize=2048)(_spaced)
+
+
+def _spaced_match(run: re.Match[str]) -> str:
+    return _spaced_remembered(run[0]) if len(run[0]) <= _REMEMBERED_LENGTH else _spaced(run[0])
+
+
+def split_words(text: str) -> list[bytes]:
+    if not text.isascii():
+        text = _NOT_ASCII.sub(_spaced_match, text)
+    return text.encode().translate(_TO_WORDS).replace(b"!", b" ! ").replace(b"$", b" $ ").split()

@@ -1,0 +1,1 @@
+"""Reading mail: a bounded MIME walk, HTML to text, and mailboxes."""

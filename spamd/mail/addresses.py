@@ -1,0 +1,39 @@
+"""The mailboxes in an address header, in linear time however it is malformed."""
+
+import re
+from typing import NamedTuple
+
+from spamd.mail.encoded_words import decode_words
+
+_ITEM = re.compile(r"""(?:"(?:[^"\\]++|\\.)*+"|\([^()]*+\)|<[^<>]*+>|[^,;"(<]++|["(<])++""")
+_PIECE = re.compile(r""""((?:[^"\\]++|\\.)*+)"(?!@)|\(([^()]*+)\)|<([^<>]*+)>|([^\s(<]++)""")
+
+
+class Mailbox(NamedTuple):
+    name: str
+    address: str
+
+    @property
+    def domain(self) -> str:
+        return self.address.rpartition("@")[2]
+
+
+def mailboxes_in(value: str) -> list[Mailbox]:
+    """Names are decoded and addresses are in lower case. An entry with no address is left out."""
+    found = []
+    for item in _ITEM.findall(value):
+        names, angled, bare_address = [], "", ""
+        for quoted, comment, angle, bare in _PIECE.findall(item):
+            if angle:
+                angled = angle
+            elif "@" in bare and not bare_address:
+                bare_address = bare
+            else:
+                names.append(quoted or comment or bare)
+        if angled and bare_address:
+            names.append(bare_address)
+        # What stands before a colon is a group's name or a source route.
+        address = (angled or bare_address).rpartition(":")[2].strip().lower()
+        if "@" in address:
+            found.append(Mailbox(decode_words(" ".join(names)), address))
+    return found

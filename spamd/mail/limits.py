@@ -1,0 +1,16 @@
+"""How much of one message is read. Past a limit we read the start and the end, and note that we did."""
+
+HEADER_BYTES = 128 * 1024
+HEADER_FIELDS = 400
+FIELD_CHARACTERS = 8 * 1024
+
+# The walk's allowance, in bytes of part headers. A part or a line that might be a boundary has a flat price.
+WALK_ALLOWANCE = 1_500_000
+PART_PRICE = 200
+DASH_LINE_PRICE = 15
+TAIL_BYTES = 128 * 1024
+
+TEXT_PARTS = 32
+TEXT_BYTES = 512 * 1024
+ATTACHMENTS = 64
+ENCODED_MESSAGE_DEPTH = 2

@@ -1,0 +1,149 @@
+"""Finds where each MIME part lies, in one pass, without reading any content.
+
+Nesting costs no stack, so depth has no limit of its own. When the allowance is spent, the scan jumps to the
+end of the message. Broken structure is noted as a defect, never raised.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from spamd.mail import limits
+from spamd.mail.encoded_words import decode_words
+from spamd.mail.headers import Headers, read_headers
+from spamd.mail.message import OVER_LIMIT, Role
+from spamd.mail.parameters import split_parameters
+from spamd.mail.window import Raw
+
+MESSAGE_TYPES = ("message/rfc822", "message/global")
+_LONGEST_DELIMITER = 1000
+
+
+@dataclass(slots=True)
+class Part:
+    media_type: str
+    parameters: dict[str, str]
+    encoding: str
+    file_name: str
+    role: Role
+    # Within a multipart/alternative: where the outermost one starts, and where our branch of it does.
+    choice: tuple[int, int] | None
+    start: int
+    end: int
+
+    @property
+    def is_encoded(self) -> bool:
+        return "base64" in self.encoding or "quoted" in self.encoding
+
+
+class Scan:
+    def __init__(self, raw: Raw, defects: set[str]) -> None:
+        self._raw = raw
+        self._defects = defects
+        self._allowance = limits.WALK_ALLOWANCE
+        self._jumped = False
+        self._open: list[tuple[bytes, Part]] = []
+        self._depths: dict[bytes, list[int]] = {}
+
+    def parts(self, headers: Headers, body_start: int, role: Role) -> Iterator[Part]:
+        """Every part in order, containers too."""
+        part: Part | None = self._describe(headers, body_start, "text/plain", role, None)
+        while part is not None:
+            self._allowance -= limits.PART_PRICE
+            if part.media_type in MESSAGE_TYPES and not part.is_encoded and self._allowance > 0:
+                yield part
+                role = Role.RETURNED if part.role is Role.RETURNED else Role.FORWARDED
+                part = self._read_part(part.start, "text/plain", role, part.choice)
+                continue
+            is_multipart = part.media_type.startswith("multipart/")
+            if is_multipart:
+                self._open_multipart(part)
+            part.end, following = self._next_part(part.start)
+            if is_multipart and following is None:
+                # With no part inside, whatever is there is all that a reader could be shown.
+                self._defects.add("empty-multipart")
+                part.media_type = "text/plain"
+            yield part
+            part = following
+        if self._open:
+            self._defects.add("unclosed-multipart")
+
+    def _open_multipart(self, part: Part) -> None:
+        if boundary := part.parameters.get("boundary", "").strip().encode():
+            self._depths.setdefault(boundary, []).append(len(self._open))
+            self._open.append((boundary, part))
+
+    def _close_to(self, depth: int) -> None:
+        while len(self._open) > depth:
+            self._depths[self._open.pop()[0]].pop()
+
+    def _next_part(self, position: int) -> tuple[int, Part | None]:
+        """Where the content at `position` ends, and the part that comes after it."""
+        content_end = None
+        while self._open and (line_start := self._next_dash_line(position)) >= 0:
+            line = self._raw[line_start : line_start + _LONGEST_DELIMITER].partition(b"\n")[0]
+            position = line_start + len(line) + 1
+            name = line[2:].rstrip()
+            closes = not self._depths.get(name)
+            depths = self._depths.get(name.removesuffix(b"--") if closes else name)
+            if not depths:
+                continue
+            if content_end is None:
+                content_end = line_start
+            if closes:
+                self._close_to(depths[-1])
+            else:
+                self._close_to(depths[-1] + 1)
+                return content_end, self._read_child(self._open[-1][1], position)
+        return len(self._raw) if content_end is None else content_end, None
+
+    def _next_dash_line(self, position: int) -> int:
+        self._allowance -= limits.DASH_LINE_PRICE
+        if self._allowance <= 0:
+            self._defects.add(OVER_LIMIT)
+            if self._jumped:
+                return -1
+            self._jumped = True
+            self._allowance = limits.WALK_ALLOWANCE
+            position = max(position, len(self._raw) - limits.TAIL_BYTES)
+        found = self._raw.find(b"\n--", max(position - 1, 0))
+        return found + 1 if found >= 0 else -1
+
+    def _read_child(self, parent: Part, start: int) -> Part:
+        choice = parent.choice
+        if parent.media_type == "multipart/alternative":
+            choice = choice or (parent.start, start)
+        default_type = "message/rfc822" if parent.media_type == "multipart/digest" else "text/plain"
+        child = self._read_part(start, default_type, parent.role, choice)
+        if parent.media_type == "multipart/report" and child.media_type.startswith(
+            ("message/", "text/rfc822")
+        ):
+            child.role = Role.RETURNED
+        return child
+
+    def _read_part(self, start: int, default_type: str, role: Role, choice: tuple[int, int] | None) -> Part:
+        headers, body_start = read_headers(self._raw, start)
+        self._allowance -= body_start - start
+        return self._describe(headers, body_start, default_type, role, choice)
+
+    def _describe(
+        self, headers: Headers, start: int, default_type: str, role: Role, choice: tuple[int, int] | None
+    ) -> Part:
+        if headers.cut:
+            self._defects.add(OVER_LIMIT)
+        media_type, parameters = split_parameters(headers.get("content-type"))
+        file_name = parameters.get("name", "")
+        if disposition := headers.get("content-disposition"):
+            disposition, details = split_parameters(disposition)
+            file_name = details.get("filename", file_name)
+        if disposition == "attachment" and role is Role.BODY:
+            role = Role.ATTACHED
+        return Part(
+            media_type if "/" in media_type else default_type,
+            parameters,
+            headers.get("content-transfer-encoding").lower(),
+            decode_words(file_name),
+            role,
+            choice,
+            start,
+            len(self._raw),
+        )

@@ -1,0 +1,48 @@
+"""What a model version says about itself, in manifest.json."""
+
+from msgspec import Struct, field
+
+FORMAT_VERSION = 1
+
+Notes = dict[str, str | int | float]
+
+
+class Holdout(Struct, frozen=True):
+    """Errors on mail that was scored by a model that had not seen it, at one λ."""
+
+    cost: float
+    ham: int
+    spam: int
+    blocked_ham: int
+    passed_spam: int
+
+
+class Stacker(Struct, frozen=True):
+    """A logistic regression over the members' scores and the named signals."""
+
+    intercept: float
+    members: dict[str, float]
+    signals: dict[str, float]
+
+
+class Guard(Struct, frozen=True):
+    """How much of a message's headers is usually known to this model."""
+
+    usual_familiarity: float
+    lowest_familiarity: float
+
+
+class Manifest(Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    tokenizer_version: int
+    version: str = "unpublished"
+    created: float
+    ham: int
+    spam: int
+    tested_ham: int = 0
+    holdout: tuple[Holdout, ...] = ()
+    holdout_auc: float | None = None
+    stacker: Stacker
+    guard: Guard
+    notes: Notes = field(default_factory=dict)
+    checksums: dict[str, int] = field(default_factory=dict)

@@ -1,0 +1,1 @@
+"""Collect, fit, calibrate, gate, publish."""

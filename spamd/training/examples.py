@@ -1,0 +1,14 @@
+"""What a model is fitted on."""
+
+from typing import NamedTuple
+
+from spamd.features import NO_HISTORY, Features, History
+
+
+class Example(NamedTuple):
+    features: Features
+    is_spam: bool
+    history: History = NO_HISTORY
+    weight: float = 1.0
+    # False for the filter's own opinion, which may teach but never counts as truth.
+    trusted: bool = True

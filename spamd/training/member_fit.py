@@ -1,0 +1,83 @@
+"""Fits both members for every fold, and for all the mail, in the same passes over the tokens."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+
+from spamd.model.members import LENGTH_FLOOR, Column, Weights
+from spamd.training.logistic import Matrix, fit_combination
+
+STEPS = 16
+_BAYES_PRIOR_STRENGTH = 0.1
+_DECISIVE_LOG_ODDS = 2.5
+_SCALE_POWER = 1.5
+_COST = 300.0
+
+PerToken = NDArray[np.float32]  # a row for each token, a column for each fold
+
+
+class Members(NamedTuple):
+    log_odds: PerToken
+    scale_squared: PerToken
+    logistic: PerToken
+    known: NDArray[np.bool_]
+
+    def table(self, fold: int) -> Weights:
+        log_odds, known = self.log_odds[:, fold], self.known[:, fold]
+        decisive = known & (np.abs(log_odds) > _DECISIVE_LOG_ODDS)
+        table = np.empty((len(log_odds), len(Column)), np.float32)
+        table[:, Column.KNOWN] = known
+        table[:, Column.LOGISTIC] = self.logistic[:, fold]
+        table[:, Column.SCALE_SQUARED] = self.scale_squared[:, fold]
+        table[:, Column.DECISIVE] = decisive
+        table[:, Column.LOG_ODDS] = log_odds * decisive
+        table[:, Column.SURPRISE] = np.logaddexp(0, log_odds) * decisive
+        return table
+
+
+def _per_token(matrix: csr_array, per_message: NDArray[np.generic]) -> PerToken:
+    totals: PerToken = matrix.T @ per_message.astype(np.float32).repeat(2, axis=0)
+    return totals
+
+
+def fit_members(
+    matrix: csr_array,
+    is_spam: NDArray[np.bool_],
+    is_padded: NDArray[np.bool_],
+    weights: Matrix,
+    fewest: int,
+    tick: Callable[[], None],
+) -> Members:
+    """`weights` is 0 where a fold holds a message out. Each class counts the same, however large it is."""
+    genuine = weights * ~is_padded[:, None]
+    spam, ham = genuine * is_spam[:, None], genuine * ~is_spam[:, None]
+    spam_total, ham_total = (np.maximum(side.sum(0), 1e-9).astype(np.float32) for side in (spam, ham))
+    in_spam, in_ham = _per_token(matrix, spam), _per_token(matrix, ham)
+    known = _per_token(matrix, genuine > 0) >= fewest
+
+    # Counts as if both classes had the same size.
+    size = 2 / (1 / spam_total + 1 / ham_total)
+    in_spam *= size / spam_total
+    in_ham *= size / ham_total
+    prior = _BAYES_PRIOR_STRENGTH / 2
+    log_odds = np.log((in_spam + prior) / (in_ham + prior))
+    scale_squared = np.abs(np.log((in_spam + 1) / (in_ham + 1))) ** (2 * _SCALE_POWER) * known
+
+    inverse_lengths = (matrix @ scale_squared + LENGTH_FLOOR) ** -0.5
+
+    def token_weights(combination: Matrix) -> PerToken:
+        spread = combination.astype(np.float32).repeat(2, axis=0) * inverse_lengths
+        result: PerToken = scale_squared * (matrix.T @ spread)
+        return result
+
+    def kernel(combination: Matrix) -> Matrix:
+        halves = inverse_lengths * (matrix @ token_weights(combination))
+        margins: Matrix = (halves[0::2] + halves[1::2]).astype(float)
+        return margins
+
+    costs = _COST * weights * size / np.where(is_spam[:, None], spam_total, ham_total)
+    logistic = token_weights(fit_combination(kernel, is_spam, costs, STEPS, tick))
+    return Members(log_odds, scale_squared, logistic, known)

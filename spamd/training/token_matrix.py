@@ -1,0 +1,61 @@
+"""Chooses the tokens that a model will know, and lays the training mail out as a sparse matrix of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from spamd.features.tokens import CHANNEL_STARTS, Channel, Tokens
+from spamd.model.vocabulary import UNKNOWN_ROW, Vocabulary
+
+# This bounds a model's size, however much mail there is.
+MOST_TOKENS = 500_000
+_SLOTS_PER_TOKEN = 4
+_MESSAGES_PER_BATCH = 2000
+
+
+def choose_vocabulary(messages: Sequence[Tokens]) -> tuple[Vocabulary, int]:
+    """The commonest tokens, and the number of messages that a token had to be in."""
+    everything = np.concatenate(messages)
+    everything.sort()
+    fewest = 1
+    while len(tokens := _occurring(everything, fewest)) > MOST_TOKENS:
+        fewest += 1 + fewest // 4
+    counts = everything.searchsorted(tokens, "right") - everything.searchsorted(tokens, "left")
+
+    slots = np.zeros(1 << (_SLOTS_PER_TOKEN * len(tokens)).bit_length(), np.int32)
+    # Where two tokens want one slot, the commoner gets it.
+    commonest_first = tokens[np.argsort(-counts, kind="stable")]
+    taken, first = np.unique(commonest_first & (len(slots) - 1), return_index=True)
+    # Rows in this order keep the weights that most messages need close together in memory.
+    order = np.argsort(first)
+    slots[taken[order]] = np.arange(1, len(taken) + 1)
+    return Vocabulary(slots, np.insert(commonest_first[first[order]], UNKNOWN_ROW, 0)), fewest
+
+
+def _occurring(everything: Tokens, times: int) -> Tokens:
+    """The tokens that stand at least so many times in a sorted array."""
+    span = max(len(everything) - times + 1, 0)
+    wanted = everything[:span] == everything[times - 1 :]
+    wanted[1:] &= everything[1:span] != everything[: max(span - 1, 0)]
+    return everything[:span][wanted]
+
+
+def token_matrix(vocabulary: Vocabulary, messages: Sequence[Tokens]) -> csr_array:
+    """Two rows for each message, its header and then its body, with a 1 in the column of each known token."""
+    columns, lengths = [], []
+    for start in range(0, len(messages), _MESSAGES_PER_BATCH):
+        batch = messages[start : start + _MESSAGES_PER_BATCH]
+        tokens = np.concatenate(batch)
+        rows = vocabulary.rows(tokens)
+        known = rows != UNKNOWN_ROW
+        halves = np.repeat(2 * np.arange(len(batch)), [len(message) for message in batch])
+        halves += tokens >= CHANNEL_STARTS[Channel.STRUCTURE]
+        columns.append(rows[known])
+        lengths.append(np.bincount(halves[known], minlength=2 * len(batch)))
+    ends = np.concatenate(([0], *lengths)).cumsum().astype(np.int32)
+    indices = np.concatenate(columns)
+    columns.clear()
+    return csr_array(
+        (np.ones(len(indices), np.float32), indices, ends), shape=(len(ends) - 1, len(vocabulary.tokens))
+    )
