@@ -1,4 +1,4 @@
-"""Every reason code that the engine gives, in words.
+"""Every reason code that the engine or the daemon gives, in words.
 
 None may contain "yes" in any case: Sieve rules look for that in X-Spam-Status.
 """
@@ -16,5 +16,12 @@ REASONS = {
     "GUARD_UNTESTED": "only tagged: the model has been tested on too little real mail",
     "GUARD_STALE": "only tagged: the model has not been trained for too long",
     "EXCERPT": "scored on one piece of the message, which the rest would have drowned",
+    "NO_HISTORY": "the database could not be read, so history was left out and spam only tagged",
+    "QUARANTINE_FAILED": "only tagged: the quarantine could not take it",
+    "SPOOL_FAILED": "not scored: it could not be written to the disk",
+    "SCORER_TIMEOUT": "not scored within the deadline",
+    "SCORER_CRASHED": "not scored: the scorer died",
+    "SCORER_ERROR": "not scored: the scorer failed",
+    "INTERNAL": "not scored: the daemon failed",
     **{name.upper(): meaning for name, meaning in (SIGNALS | HISTORY_SIGNALS).items()},
 }
