@@ -66,6 +66,7 @@ def release_message(
 
 def confirm(config: Config, message_ids: Sequence[str]) -> list[HeldMessage]:
     quarantine, confirmed = Quarantine(config), []
+    quarantine.find_all(message_ids)  # A mistyped id must not create folders.
     with locked_ledger(config) as ledger:
         for message in quarantine.find_all(message_ids):
             record = message.record

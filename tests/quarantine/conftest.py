@@ -1,0 +1,55 @@
+import itertools
+import time
+from io import BytesIO
+
+import pytest
+
+from harness import samples
+from harness.postfix import Postfix
+from spamd.config import load_config
+from spamd.quarantine.holding import Holder
+from spamd.quarantine.record import Record
+
+
+@pytest.fixture
+def config(site):
+    site.configure(quarantine={"min_free_megabytes": 0})
+    return load_config(site.config_path)
+
+
+@pytest.fixture
+def configure(site, config):
+    def configure(**keys):
+        site.configure(quarantine=keys)
+        return load_config(site.config_path)
+
+    return configure
+
+
+@pytest.fixture
+def hold(site, config):
+    """Holds a message as the daemon would, and returns its id."""
+    serials = itertools.count(1)
+
+    def hold(raw=None, **fields):
+        serial = next(serials)
+        record = Record(
+            f"{serial:016x}",
+            time.time(),
+            "quarantine",
+            "eve@example.net",
+            ("alice@example.org",),
+            log_odds=8.0,
+        )._replace(**fields)
+        raw = raw or samples.message(f"Offer {serial}", f"Prize number {serial} is yours.")
+        Holder(load_config(site.config_path)).hold(record, BytesIO(raw))
+        return record.id
+
+    return hold
+
+
+@pytest.fixture
+def mta(site, as_root):
+    settings = {"smtpd_recipient_restrictions": "check_recipient_access inline:{gone@example.org=REJECT}"}
+    with Postfix(site.folder, release_port=site.release_port, settings=settings) as server:
+        yield server

@@ -1,0 +1,86 @@
+import json
+import os
+import shutil
+from datetime import datetime
+
+import pytest
+from click.testing import CliRunner
+
+from harness import samples
+from spamd.cli.ctl import command
+
+
+@pytest.fixture
+def quarantine(site):
+    def run(*arguments):
+        arguments = ["--config", str(site.config_path), "quarantine", *arguments]
+        return CliRunner().invoke(command, arguments, catch_exceptions=False)
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ([], [1, 2]),
+        (["--state", "rejected"], [3]),
+        (["--state", "ALL"], [1, 2, 3]),
+        (["--recipient", " Bob@Example.org"], [2]),
+        (["--recipient", "example.org"], [1, 2]),
+        (["--recipient", "ice@example.org"], []),
+        (["--sender", "*@example.com"], [2]),
+        (["--sender", "shown@example.edu"], [1]),
+        (["--since", "2026-03-02"], [2]),
+        (["--before", "2026-03-02"], [1]),
+        (["--min-score", "10"], [2]),
+        (["--max-score", "10", "--since", "2026-03-01 11:00"], [1]),
+    ],
+)
+def test_list_filters(quarantine, hold, options, expected):
+    hold(samples.message(sender="Shown <shown@example.edu>"), time=datetime(2026, 3, 1, 12).timestamp())
+    second = datetime(2026, 3, 2).timestamp()
+    hold(time=second, sender="x@example.com", recipients=("bob@example.org",), log_odds=12.0)
+    hold(action="reject")
+    rows = map(json.loads, quarantine("list", "--json", *options).stdout.splitlines())
+    assert [int(row["id"], 16) for row in rows] == expected
+
+
+def test_nothing_from_a_message_reaches_the_terminal_as_a_code(quarantine, hold):
+    raw = b"Subject: =?utf-8?q?=1B]0;x=07=0A[bold]caf=C3=A9?=\nContent-Type: text/html\n\n<b>Hi</b>\x1b[2J"
+    message_id = hold(raw, sender="a\x9b\udcff\n@example.net", log_odds=None)
+    table, rows, shown = (
+        quarantine(*run).stdout for run in (["list"], ["list", "--json"], ["show", message_id])
+    )
+    assert all(line.isprintable() for line in (table + rows + shown).split("\n"))
+    assert len(table.splitlines()) == 2
+    assert "[bold]café" in table
+    assert "alice@example.org" in shown
+    assert "Hi" in shown.split("\n\n", 1)[1]
+    assert quarantine("show", "--raw", message_id).stdout_bytes == raw
+
+
+def test_commands_on_an_empty_site_create_nothing(quarantine, site):
+    assert "No such mail" in quarantine("list").stdout
+    assert "Deleted 0" in quarantine("expire").stdout
+    assert "Nothing new" in quarantine("digest").stdout
+    for action in ("release", "confirm"):
+        assert site.ctl("quarantine", action, "abc", check=False).returncode == os.EX_NOINPUT
+    assert not site.state_dir.exists()
+
+
+def test_exit_statuses_of_a_release(site, hold, mta):
+    refused = site.ctl("quarantine", "release", hold(recipients=("gone@example.org",)), check=False)
+    assert (refused.returncode, "554" in refused.stderr) == (os.EX_UNAVAILABLE, True)
+    mta.stop()
+    assert site.ctl("quarantine", "release", hold(), check=False).returncode == os.EX_TEMPFAIL
+
+
+def test_root_leaves_only_the_service_users_files(quarantine, site, hold, mta):
+    site.state_dir.mkdir()
+    shutil.chown(site.state_dir, "mail", "mail")
+    quarantine("release", hold())
+    quarantine("confirm", hold())
+    hold()
+    assert "told of 1" in quarantine("digest").stdout
+    assert "Deleted 1: 1 held" in quarantine("expire", "--unreviewed-older-than", "0").stdout
+    assert {path.owner() for path in site.state_dir.rglob("*")} == {"mail"}
