@@ -9,6 +9,8 @@ from spamd.mail.mailboxes import StoredMessage
 
 def arrival_time(message: StoredMessage, headers: Headers | None = None) -> float:
     """From the topmost Received header, else the mbox's From line, else the file's time."""
+    if message.arrived is not None:
+        return message.arrived
     headers = headers or read_headers(message.raw)[0]
     received, postmarked = headers.get("received").rpartition(";")[2], message.postmark.partition(" ")[2]
     return min(parse_time(received) or parse_time(postmarked) or message.filed, message.changed)

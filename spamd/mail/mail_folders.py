@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
-from spamd.mail.opening import open_entry, open_through_own_links
+from spamd.mail.opening import closed_after, open_entry, open_through_own_links
 
 Report = Callable[[str], None]
+NameTest = Callable[[str], bool]
 Opener = Callable[[str, int], int]
 
 _DEEPEST = 40
@@ -40,10 +41,14 @@ class Folder(NamedTuple):
     files: list[MailFile]
 
 
+def no_name(name: str) -> bool:
+    return False
+
+
 class Walk(NamedTuple):
     report: Report
+    pass_over: NameTest = no_name
     follow_own_links: bool = True  # Links in a Maildir are never followed.
-    pass_over: Callable[[str], bool] = lambda name: False
 
 
 def maildir_flags(name: str) -> str:
@@ -82,14 +87,13 @@ def _folders(path: str, descriptor: int, walk: Walk, above: tuple[tuple[int, int
     )
     yield Folder(path, [MailFile(path, name, descriptor, opener) for name in names if not is_folder[name]])
     for name in filter(is_folder.get, names):
-        with ExitStack() as opened:
-            try:
-                child = _open_until_exit(opened, opener, name, descriptor)
+        try:
+            with closed_after(opener(name, descriptor)) as child:
                 yield from _folders(f"{path}/{name}", child, walk, (*above, place))
-            except FileNotFoundError:
-                continue
-            except OSError as error:
-                walk.report(describe(f"{path}/{name}", error))
+        except FileNotFoundError:
+            continue
+        except OSError as error:
+            walk.report(describe(f"{path}/{name}", error))
 
 
 def _is_folder(entry: os.DirEntry[str]) -> bool:
@@ -104,9 +108,8 @@ def _maildir(path: str, descriptor: int, parts: list[str], walk: Walk) -> Iterat
     with ExitStack() as opened:
         for part in parts:
             try:
-                files += _maildir_files(
-                    f"{path}/{part}", _open_until_exit(opened, open_entry, part, descriptor)
-                )
+                opened_part = opened.enter_context(closed_after(open_entry(part, descriptor)))
+                files += _maildir_files(f"{path}/{part}", opened_part)
             except OSError as error:
                 walk.report(describe(f"{path}/{part}", error))
         yield Folder(path, files)
@@ -118,9 +121,3 @@ def _maildir_files(path: str, descriptor: int) -> list[MailFile]:
         for name in sorted(os.listdir(descriptor))
         if not name.startswith((".", "dovecot")) and "T" not in maildir_flags(name)
     ]
-
-
-def _open_until_exit(stack: ExitStack, opener: Opener, name: str, folder: int) -> int:
-    descriptor = opener(name, folder)
-    stack.callback(os.close, descriptor)
-    return descriptor

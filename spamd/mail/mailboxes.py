@@ -15,7 +15,18 @@ from typing import BinaryIO, NamedTuple
 
 from spamd.errors import DataError, NoInputError
 from spamd.mail.mail_files import messages_in
-from spamd.mail.mail_folders import Folder, MailFile, Report, Walk, describe, folders_under, maildir_flags
+from spamd.mail.mail_folders import (
+    Folder,
+    MailFile,
+    NameTest,
+    Report,
+    Walk,
+    describe,
+    folders_under,
+    maildir_flags,
+    no_name,
+)
+from spamd.mail.opening import closed_after
 
 STANDARD_INPUT = Path("-")
 
@@ -27,15 +38,16 @@ class StoredMessage(NamedTuple):
     changed: float  # and when it was last moved or flagged.
     postmark: str = ""  # The rest of an mbox's From line.
     unread: bool = False  # Known only in a Maildir.
+    arrived: float | None = None  # Known only of mail that we held ourselves.
 
 
-def read_mail(path: Path, report: Report) -> Iterator[StoredMessage]:
+def read_mail(path: Path, report: Report, pass_over: NameTest = no_name) -> Iterator[StoredMessage]:
     require_readable(path)
     if is_stream(path):
         return read_stream(path, report)
     return (
         message
-        for folder in named_folders(path, Walk(report))
+        for folder in named_folders(path, Walk(report, pass_over))
         for file in folder.files
         for message in _read_or_report(file, report)
     )
@@ -64,11 +76,8 @@ def read_stream(path: Path, report: Report) -> Iterator[StoredMessage]:
 
 def named_folders(path: Path, walk: Walk) -> Iterator[Folder]:
     """The folders under a path that the user typed, and so vouches for."""
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
+    with closed_after(os.open(path, os.O_RDONLY)) as descriptor:
         yield from folders_under(str(path), descriptor, walk)
-    finally:
-        os.close(descriptor)
 
 
 def read_file(file: MailFile) -> Iterator[StoredMessage]:

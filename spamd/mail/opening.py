@@ -3,6 +3,8 @@
 import errno
 import os
 import stat
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import PurePath
 
 _MOST_LINKS = 20
@@ -18,6 +20,23 @@ def open_entry(name: str, folder: int) -> int:
         if error.errno == errno.ELOOP:
             raise _not_followed() from None
         raise
+
+
+def step_into(name: str, folder: int) -> int:
+    """Like `open_entry`, for a folder that we only pass through and so need no right to list."""
+    descriptor = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
+    if stat.S_ISLNK(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise _not_followed()
+    return descriptor
+
+
+@contextmanager
+def closed_after(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
 
 
 def open_through_own_links(path: str, folder: int | None = None) -> int:
@@ -36,7 +55,7 @@ def open_through_own_links(path: str, folder: int | None = None) -> int:
             elif not steps:
                 return open_entry(name, current)
             else:
-                parent, current = current, os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=current)
+                parent, current = current, step_into(name, current)
                 os.close(parent)
         return open_entry(".", current)
     finally:
@@ -45,16 +64,13 @@ def open_through_own_links(path: str, folder: int | None = None) -> int:
 
 def _own_link_target(name: str, folder: int) -> str | None:
     """None for what is no link. Owner and target come from one descriptor, so neither can be swapped."""
-    entry = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
-    try:
+    with closed_after(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)) as entry:
         status = os.fstat(entry)
         if not stat.S_ISLNK(status.st_mode):
             return None
         if status.st_uid not in (0, os.geteuid()):
             raise _not_followed()
         return os.readlink("", dir_fd=entry)
-    finally:
-        os.close(entry)
 
 
 def _not_followed() -> OSError:

@@ -3,8 +3,8 @@
 from sqlite3 import Connection
 from typing import Literal, NamedTuple
 
+from spamd.store.keys import unpack_keys
 from spamd.store.lessons import SITE
-from spamd.store.messages import unpack_keys
 
 KEPT_PER_USER = 50
 

@@ -12,7 +12,7 @@ Label = Literal["ham", "spam", "forget"]
 Source = Literal["train", "learn", "imap", "folder", "quarantine"]
 State = Literal["counted", "accepted", "set aside", "undone"]
 SOURCES: tuple[Source, ...] = get_args(Source)
-COUNTING: tuple[State, ...] = ("counted", "accepted")
+_COUNTING: tuple[State, ...] = ("counted", "accepted")
 SITE = ""  # The user of a lesson that the admin gave.
 
 
@@ -52,6 +52,12 @@ _SELECT = f"SELECT id, state, decides, {_COLUMNS} FROM lessons WHERE identity = 
 _INSERT = f"INSERT INTO lessons (identity, decides, {_COLUMNS}) VALUES (?, ?{', ?' * len(Lesson._fields)})"
 
 
+def user_name(given: str) -> str:
+    """A login or an address as lessons are stored under it: in lower case, with no +extension."""
+    local_part, at, domain = given.strip().lower().encode(errors="replace").decode().partition("@")
+    return f"{local_part.partition('+')[0] or local_part}{at}{domain}"
+
+
 def lessons_about(db: Connection, identity: bytes) -> list[StoredLesson]:
     """Oldest first."""
     return [
@@ -74,7 +80,7 @@ def settle(db: Connection, identity: bytes) -> None:
     last_words = {
         (stored.lesson.user, stored.lesson.source): stored
         for stored in lessons_about(db, identity)
-        if stored.state in COUNTING
+        if stored.state in _COUNTING
     }
     ranked = sorted((each.lesson.authority, each.lesson.acted, each.id) for each in last_words.values())
     deciding = ranked[-1][-1] if ranked else 0

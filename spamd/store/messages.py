@@ -1,20 +1,11 @@
 """What we keep of each labelled message, so that it is read once and its label outlives it."""
 
-import struct
 from collections.abc import Iterable, Iterator
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from spamd.store.keys import Keys, pack_keys, unpack_keys
 from spamd.store.lessons import Source, State
-
-
-class Keys(NamedTuple):
-    """Hashes of what history is kept about. 0 stands for a missing sender."""
-
-    sender: int
-    domain: int
-    replies: tuple[int, ...]
-    links: tuple[int, ...]
 
 
 class CachedMessage(NamedTuple):
@@ -41,14 +32,6 @@ class LabelRow(NamedTuple):
     keys: Keys
 
 
-def unpack_keys(packed: bytes) -> tuple[int, ...]:
-    return struct.unpack(f"<{len(packed) // 8}q", packed)
-
-
-def _pack_keys(keys: tuple[int, ...]) -> bytes:
-    return struct.pack(f"<{len(keys)}q", *keys)
-
-
 def cached_tokenizer(db: Connection, identity: bytes) -> int | None:
     """The version of the tokenizer that read this message, if any has."""
     row = db.execute("SELECT tokenizer FROM messages WHERE identity = ?", (identity,)).fetchone()
@@ -65,8 +48,8 @@ def cache_message(db: Connection, identity: bytes, message: CachedMessage) -> No
             arrived,
             sender,
             domain,
-            _pack_keys(replies),
-            _pack_keys(links),
+            pack_keys(replies),
+            pack_keys(links),
             sketch,
             tokenizer,
             features,
@@ -82,11 +65,6 @@ def labelled_messages(db: Connection) -> Iterator[tuple[LabelRow, bytes]]:
     for row in db.execute(query):
         keys = Keys(row[12], row[13], unpack_keys(row[14]), unpack_keys(row[15]))
         yield LabelRow._make((*row[:12], keys)), row[16]
-
-
-def label_summaries(db: Connection) -> list[tuple[bytes, bool, bool]]:
-    """Identity, whether spam and whether trusted."""
-    return db.execute("SELECT identity, label = 'spam', trusted FROM labels").fetchall()
 
 
 def delete_messages(db: Connection, identities: Iterable[bytes]) -> None:

@@ -5,8 +5,8 @@ from sqlite3 import Connection
 
 import msgspec
 
-# By identity: whether it was labelled spam, and its log odds if it was ever held out.
-Scorecard = dict[bytes, tuple[bool, float | None]]
+# By identity: whether it was labelled spam, and its log odds.
+Scorecard = dict[bytes, tuple[bool, float]]
 
 
 def save_scorecard(db: Connection, version: str, card: Scorecard) -> None:

@@ -1,0 +1,79 @@
+"""spamd-train."""
+
+import os
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import click
+
+from spamd import __version__
+from spamd.cli.error_table import held_out_figures
+from spamd.cli.running import config_option, current_config, run, warn
+from spamd.cli.training_progress import observing
+from spamd.config import Config
+from spamd.model.folder import ModelFolder
+from spamd.training.nightly import Night, train
+
+_MAILBOX = click.Path(path_type=Path, readable=False)
+
+
+@click.command("spamd-train")
+@config_option
+@click.option("--ham", multiple=True, type=_MAILBOX, metavar="PATH", help="Real mail. May be repeated.")
+@click.option("--spam", multiple=True, type=_MAILBOX, metavar="PATH", help="Spam. May be repeated.")
+@click.option("--quiet", "-q", is_flag=True, help="Print only what needs attention, as cron would have it.")
+@click.version_option(__version__)
+def command(config_path: Path | None, ham: tuple[Path, ...], spam: tuple[Path, ...], quiet: bool) -> int:
+    """Learn from these paths and all known sources, test the new model, and activate it unless it is worse.
+
+    A PATH is a message file, a folder of them, a Maildir or an mbox.
+    """
+    config = current_config()
+    with observing(quiet) as observer:
+        night = train(config, ham, spam, observer)
+    if not quiet and (night.run.outcome != "unchanged" or sys.stdout.isatty()):
+        for line in _report(config, night):
+            click.echo(line)
+    for line in _needs_attention(night):
+        warn(line)
+    if night.run.outcome in ("refused", "set_aside"):
+        return os.EX_DATAERR
+    return os.EX_NOINPUT if night.intake.missing_paths else os.EX_OK
+
+
+def _report(config: Config, night: Night) -> Iterator[str]:
+    for (label, result), count in sorted(night.intake.results.items()):
+        yield f"{count:,} {result.format(label=label)}"
+    if night.intake.opinions:
+        yield f"{night.intake.opinions:,} noted as the filter's own opinion, which nobody has confirmed"
+    models = ModelFolder(config.state_dir)
+    if night.run.version is None:
+        yield f"Nothing new to train on: model {models.active()} stays."
+        return
+    manifest = models.manifest(night.run.version)
+    yield f"Model {manifest.version}: {manifest.ham:,} real messages and {manifest.spam:,} spam"
+    yield from held_out_figures(manifest)
+    if night.run.outcome == "activated":
+        yield "It passed the gate and is now active." if night.run.gate == "passed" else "It is now active."
+        if manifest.tested_ham < config.policy.min_tested_ham:
+            yield (
+                f"Spam is only tagged until a model has been tested on {config.policy.min_tested_ham:,} "
+                f"real messages; this one had {manifest.tested_ham:,}."
+            )
+
+
+def _needs_attention(night: Night) -> Iterator[str]:
+    number = night.run.night
+    for suspect in night.set_aside:
+        yield f"Set aside {suspect.describe()}."
+    if night.set_aside:
+        yield f"If they are right: spamdctl labels accept --night {number} (--user and --source narrow it)"
+    if night.run.outcome == "refused":
+        yield f"Model {night.run.version} is kept but not activated: {night.run.reason}."
+        yield "To find and take back bad lessons: spamdctl labels list, then labels undo"
+        yield f"To use it anyway: spamdctl model activate {night.run.version}"
+
+
+def main() -> None:
+    run(command)

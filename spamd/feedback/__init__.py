@@ -1,0 +1,1 @@
+"""Labels, and the ways in which they reach us."""

@@ -1,0 +1,50 @@
+"""What it means that a message lies in a folder. That depends on the verdict which we delivered it with."""
+
+import re
+from typing import Literal
+
+from spamd.mail.headers import read_headers
+from spamd.mail.mailboxes import StoredMessage
+from spamd.store.lessons import Authority
+
+Kind = Literal["ham", "spam"]
+
+_OUR_STATUS = re.compile(r"(Yes|No),\s.*\smodel=\S+\s+id=[0-9a-f]+")
+_JUNK = r"junk(?:[ _-]?e?-?mail)?|spam(?:verdacht)?|bulk mail"
+_FOLDER_NAME = r"(?:.*\.)?(?:{})(?:\.sbd|\.mbox|\.gz)*"
+_JUNK_FOLDER = re.compile(_FOLDER_NAME.format(_JUNK), re.IGNORECASE)
+_NOT_KEPT_MAIL = re.compile(
+    _FOLDER_NAME.format(rf"{_JUNK}|trash|drafts|(?:deleted|sent|unsent)(?: items| messages| mail)?"),
+    re.IGNORECASE,
+)
+
+
+def is_junk_folder(name: str) -> bool:
+    return bool(_JUNK_FOLDER.fullmatch(name))
+
+
+def holds_no_ham(name: str) -> bool:
+    """For a mailbox found inside a folder of real mail: Junk, Trash, Drafts and Sent are not that."""
+    return bool(_NOT_KEPT_MAIL.fullmatch(name))
+
+
+def our_verdict(raw: bytes) -> Kind | None:
+    """None for mail that we did not filter, even if another filter did."""
+    if b"model=" not in raw:
+        return None
+    for status in read_headers(raw)[0].all("x-spam-status"):
+        if found := _OUR_STATUS.match(status):
+            return "spam" if found[1] == "Yes" else "ham"
+    return None
+
+
+def authority_of(message: StoredMessage, filed_as: Kind, verdict: Kind | None, in_junk: bool) -> Authority:
+    match verdict, filed_as:
+        case "spam", "spam" if in_junk:
+            return Authority.OPINION
+        # Where no rule files tagged mail into Junk, it lands in the inbox with nobody's doing.
+        case "spam", "ham" if message.unread:
+            return Authority.OPINION
+        case "ham", "ham":
+            return Authority.FILED
+    return Authority.STATED

@@ -1,0 +1,56 @@
+"""Remembers whom our users write to, and under which Message-IDs. What a program sent does not count."""
+
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from spamd.mail.addresses import mailboxes_in
+from spamd.mail.headers import Headers
+from spamd.store.database import transaction, writing
+from spamd.store.history import record_sent
+from spamd.store.keys import key_of
+
+_PATIENCE_SECONDS = 2.0
+_MOST_RECIPIENTS = 100
+_MARKS_OF_A_PROGRAM = ("x-autoreply", "x-autorespond", "x-sieve-redirected-from", "x-failed-recipients")
+_AUTOMATIC_SUBJECT = re.compile(
+    r"auto(matic)?([ -]?(reply|response))?:|out of (the )?office\b", re.IGNORECASE
+)
+
+
+def outgoing_keys(headers: Headers, sender: str, recipients: Sequence[str]) -> list[int]:
+    """`sender` is the envelope's: empty for a bounce."""
+    if not sender or _is_from_a_program(headers):
+        return []
+    # Spam often poses as its recipient, so a copy to oneself must not make one's own address a contact.
+    own = {sender.lower(), *(mailbox.address for mailbox in mailboxes_in(headers.get("from")))}
+    addresses = {recipient.lower() for recipient in recipients[:_MOST_RECIPIENTS]} - own
+    keys = [key_of("address", address) for address in addresses]
+    keys += {key_of("domain", address.partition("@")[2]) for address in addresses}
+    keys.append(key_of("message", headers.get("message-id")))
+    return list(filter(None, keys))
+
+
+def sent_copy_keys(headers: Headers) -> list[int]:
+    """The same for a copy in a Sent folder, which has no envelope."""
+    senders = mailboxes_in(headers.get("from"))
+    if not senders or headers.get("return-path") == "<>":
+        return []
+    recipients = mailboxes_in(", ".join(headers.get(name) for name in ("to", "cc", "bcc")))
+    return outgoing_keys(headers, senders[0].address, [mailbox.address for mailbox in recipients])
+
+
+def record_outgoing(state_dir: Path, keys: Iterable[int], now: float) -> None:
+    with writing(state_dir, _PATIENCE_SECONDS) as db, transaction(db):
+        record_sent(db, keys, now, now)
+
+
+def _is_from_a_program(headers: Headers) -> bool:
+    return (
+        not (headers.get("auto-submitted") or "no").lower().startswith("no")
+        or headers.get("precedence").lower() in ("auto_reply", "bulk", "junk", "list")
+        or headers.get("content-type").lower().startswith("multipart/report")
+        or "mailer-daemon@" in headers.get("from").lower()
+        or any(map(headers.get, _MARKS_OF_A_PROGRAM))
+        or bool(_AUTOMATIC_SUBJECT.match(headers.text("subject")))
+    )

@@ -1,0 +1,76 @@
+"""Reads what is new in a folder since the last scan.
+
+A Maildir's file is known by its name, any other by name, size and time, and a message in an mbox by its
+identity. Reading one twice only costs time, so a scan is recorded last, when its lessons are safe.
+"""
+
+import os
+from collections.abc import Iterator
+from sqlite3 import Connection
+
+from spamd.errors import DataError
+from spamd.mail.identity import identity
+from spamd.mail.mail_folders import Folder, MailFile, Report, describe, maildir_flags
+from spamd.mail.mailboxes import StoredMessage, read_file
+from spamd.store.database import transaction
+from spamd.store.scans import record_scan, scanned_names
+
+
+class Scan:
+    def __init__(self, db: Connection, folder: Folder, purpose: str, report: Report) -> None:
+        self._db = db
+        self._folder = folder
+        self._purpose = purpose
+        self._report = report
+        self._found: dict[str, set[str]] = {}
+        self._postponed = False
+
+    def new_messages(self) -> Iterator[StoredMessage]:
+        known, found = self._begin(os.path.abspath(self._folder.path))
+        for file in self._folder.files:
+            self._postponed = False
+            try:
+                name = _stable_name(file)
+                if name not in known:
+                    yield from self._new_in(file)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self._report(describe(file.path, error))
+                continue
+            except DataError as error:
+                # It will be no more readable tomorrow, so it is named once.
+                self._report(describe(file.path, error))
+            if not self._postponed:
+                found.add(name)
+
+    def postpone(self) -> None:
+        """Have the next scan give the current file again."""
+        self._postponed = True
+
+    def record(self, now: float) -> None:
+        with transaction(self._db):
+            for place, names in self._found.items():
+                record_scan(self._db, place, self._purpose, names, now)
+
+    def _begin(self, place: str) -> tuple[set[str], set[str]]:
+        return scanned_names(self._db, place, self._purpose), self._found.setdefault(place, set())
+
+    def _new_in(self, file: MailFile) -> Iterator[StoredMessage]:
+        mbox = None
+        for message in read_file(file):
+            if message.source == file.path:
+                yield message
+                continue
+            known, found = mbox = mbox or self._begin(f"{os.path.abspath(file.path)}/")
+            found.add(name := identity(message.raw).hex())
+            if name not in known:
+                yield message
+
+
+def _stable_name(file: MailFile) -> str:
+    if file.in_maildir:
+        # Whether it has been read bears on what its place means.
+        return file.name.partition(":")[0] + ":S" * ("S" in maildir_flags(file.name))
+    status = os.stat(file.name, dir_fd=file.folder) if file.name else os.fstat(file.folder)
+    return f"{file.name}/{status.st_size}/{status.st_mtime_ns}"

@@ -1,0 +1,73 @@
+"""Decides whether a candidate may take the active model's place.
+
+Both are judged only on mail that they were not trained on. The candidate's scores come from its
+cross-validation; the active model's from its own, kept in its scorecard, or afresh for mail newer than it.
+New and old mail are judged apart, since a bad night's labels would vouch for themselves.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from spamd.policy.costs import COSTS, threshold
+
+# A loss counts if it is this many standard errors beyond chance...
+_BEYOND_NOISE = 3.0
+# ...and a larger share of its class than two fits of sound labels differ by. Few spams clear λ=999 by much.
+_TOLERATED_HAM = {1: 0.02, 9: 0.005, 999: 0.001}
+_TOLERATED_SPAM = {1: 0.03, 9: 0.05, 999: 0.25}
+
+
+class Trial(NamedTuple):
+    """One trusted message, and its log odds from each model."""
+
+    is_spam: bool
+    active: float
+    candidate: float
+
+
+class Errors(NamedTuple):
+    """On one class at one λ."""
+
+    total: int
+    both: int
+    active_only: int
+    candidate_only: int
+
+    @property
+    def added(self) -> int:
+        return self.candidate_only - self.active_only
+
+    def is_worse(self, tolerated_share: float) -> bool:
+        noise = math.sqrt(self.candidate_only + self.active_only)
+        return self.added >= _BEYOND_NOISE * noise and self.added > tolerated_share * self.total
+
+    def describe(self, verb: str, noun: str) -> str:
+        candidate, active = self.both + self.candidate_only, self.both + self.active_only
+        return f"{verb} {candidate} of {self.total} {noun} where the active model {verb} {active}"
+
+
+def objection(recent: Sequence[Trial], older: Sequence[Trial]) -> str | None:
+    """Why the candidate is worse, or None if it is not."""
+    for name, trials in (("older trusted", older), ("recent", recent)):
+        for cost in COSTS:
+            ham, spam = (_errors(trials, is_spam, threshold(cost)) for is_spam in (False, True))
+            if cost * ham.added + spam.added <= 0:
+                continue
+            if ham.is_worse(_TOLERATED_HAM[cost]):
+                return f"on {name} mail at λ={cost}, it {ham.describe('blocks', 'real messages')}"
+            if spam.is_worse(_TOLERATED_SPAM[cost]):
+                return f"on {name} mail at λ={cost}, it {spam.describe('passes', 'spams')}"
+    return None
+
+
+def _errors(trials: Sequence[Trial], of_spam: bool, limit: float) -> Errors:
+    wrong = Counter(
+        [
+            ((active > limit) != is_spam, (candidate > limit) != is_spam)
+            for is_spam, active, candidate in trials
+            if is_spam == of_spam
+        ]
+    )
+    return Errors(wrong.total(), wrong[True, True], wrong[True, False], wrong[False, True])

@@ -1,0 +1,165 @@
+"""Updates the labels and the history from every source: named paths, configured folders, the quarantine."""
+
+import os
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from sqlite3 import Connection
+
+from spamd.config import Config
+from spamd.config.fields import DAY
+from spamd.errors import NoInputError
+from spamd.features import TOKENIZER_VERSION
+from spamd.feedback.filing import Kind, authority_of, holds_no_ham, is_junk_folder, our_verdict
+from spamd.feedback.outgoing import sent_copy_keys
+from spamd.feedback.patterns import matching_folders
+from spamd.feedback.results import Result
+from spamd.feedback.scanning import Scan
+from spamd.feedback.teaching import teach_all
+from spamd.mail.arrival import arrival_time, parse_time
+from spamd.mail.headers import read_headers
+from spamd.mail.mail_folders import Folder, Report, Walk, describe, no_name
+from spamd.mail.mailboxes import StoredMessage, is_stream, named_folders, read_stream
+from spamd.quarantine.maildir import HeldMessage, Quarantine
+from spamd.store.database import transaction
+from spamd.store.history import record_sent
+from spamd.store.lessons import SITE, Authority, Lesson
+from spamd.store.scans import record_scan, scanned_names
+
+
+@dataclass
+class Intake:
+    """What one run found."""
+
+    results: Counter[tuple[str, Result]] = field(default_factory=Counter)
+    opinions: int = 0
+    missing_paths: int = 0
+
+
+@dataclass(frozen=True)
+class Sources:
+    db: Connection
+    config: Config
+    now: float
+    report: Report
+    on_message: Callable[[], None]
+    intake: Intake = field(default_factory=Intake)
+
+    def read_named(self, path: Path, kind: Kind) -> None:
+        if is_stream(path):
+            messages = read_stream(path, self.report)
+            self._teach((message, self._named_lesson(message, kind, False)) for message in messages)
+            return
+        for folder in named_folders(path, self._walk(kind)):
+            scan = Scan(self.db, folder, _purpose(kind), self.report)
+            in_junk = is_junk_folder(os.path.basename(folder.path))
+            self._teach((each, self._named_lesson(each, kind, in_junk)) for each in scan.new_messages())
+            scan.record(self.now)
+
+    def read_configured(self) -> None:
+        training = self.config.training
+        for _, folder in self._matching(training.sent, Walk(self.report)):
+            self._read_sent(folder)
+        kinds: dict[Kind, tuple[Path, ...]] = {"spam": training.spam, "ham": training.ham}
+        for kind, patterns in kinds.items():
+            for user, folder in self._matching(patterns, self._walk(kind)):
+                scan = Scan(self.db, folder, _purpose(kind), self.report)
+                self._teach(self._filed_lessons(scan, kind, user))
+                scan.record(self.now)
+
+    def read_quarantine(self) -> None:
+        known, found = scanned_names(self.db, "quarantine", _purpose("review")), set[str]()
+        try:
+            held = Quarantine(self.config).messages()
+        except OSError as error:
+            self.report(f"the quarantine was not read: {error}")
+            return
+        self._teach(self._held_lessons(held, known, found))
+        record_scan(self.db, "quarantine", _purpose("review"), found, self.now)
+
+    def _walk(self, kind: Kind) -> Walk:
+        return Walk(self.report, holds_no_ham if kind == "ham" else no_name)
+
+    def _matching(self, patterns: Iterable[Path], walk: Walk) -> Iterator[tuple[str, Folder]]:
+        for pattern in patterns:
+            try:
+                yield from matching_folders(pattern, walk)
+            except NoInputError as error:
+                self.report(str(error))
+                self.intake.missing_paths += 1
+
+    def _teach(self, taught: Iterable[tuple[StoredMessage, Lesson]]) -> None:
+        for _, lesson, result in teach_all(self.db, self.config, taught):
+            if lesson.authority == Authority.OPINION:
+                self.intake.opinions += result is Result.LEARNED
+            else:
+                self.intake.results[lesson.label, result] += 1
+            self.on_message()
+
+    def _named_lesson(self, message: StoredMessage, kind: Kind, in_junk: bool) -> Lesson:
+        verdict = our_verdict(message.raw)
+        authority = authority_of(message, kind, verdict, in_junk)
+        return Lesson(kind, authority, SITE, "train", self.now, self.now, verdict not in (None, kind))
+
+    def _filed_lessons(self, scan: Scan, kind: Kind, user: str) -> Iterator[tuple[StoredMessage, Lesson]]:
+        for message in scan.new_messages():
+            verdict = our_verdict(message.raw)
+            authority = authority_of(message, kind, verdict, in_junk=True)
+            if authority == Authority.FILED and message.unread and not self._is_ripe(message.filed):
+                # It may be spam that we missed and that its recipient has yet to see.
+                scan.postpone()
+                continue
+            corrects = authority == Authority.STATED and verdict is not None
+            acted = min(message.changed, self.now)
+            yield (
+                message,
+                Lesson(kind, authority, user, "folder", acted, self.now, corrects, corrects and bool(user)),
+            )
+
+    def _held_lessons(
+        self, messages: list[HeldMessage], known: set[str], found: set[str]
+    ) -> Iterator[tuple[StoredMessage, Lesson]]:
+        for held in messages:
+            lesson, name = self._review_of(held), f"{held.record.id}:{held.state}"
+            try:
+                if lesson and name not in known:
+                    time = held.record.time
+                    yield StoredMessage(name, held.read(), time, held.changed, arrived=time), lesson
+                found.add(name)
+            except FileNotFoundError:
+                continue
+            except OSError as error:
+                self.report(describe(str(held.path), error))
+
+    def _review_of(self, held: HeldMessage) -> Lesson | None:
+        review = Lesson("spam", Authority.STATED, SITE, "quarantine", min(held.changed, self.now), self.now)
+        if held.state == "confirmed":
+            return review
+        if held.state == "released":
+            return review._replace(label="ham", corrects=True)
+        # A block list holds mail whatever its score, and is no opinion about what spam looks like.
+        thought_spam = held.record.log_odds is not None and held.record.log_odds > 0
+        return review._replace(authority=Authority.OPINION) if thought_spam else None
+
+    def _read_sent(self, folder: Folder) -> None:
+        scan = Scan(self.db, folder, "sent", self.report)
+        sent = []
+        for message in scan.new_messages():
+            headers = read_headers(message.raw)[0]
+            # This Date is our own user's, and a sent copy has no Received header.
+            written = parse_time(headers.get("date")) or arrival_time(message, headers)
+            sent.append((sent_copy_keys(headers), min(written, self.now)))
+            self.on_message()
+        with transaction(self.db):
+            for keys, written in sent:
+                record_sent(self.db, keys, written, self.now)
+        scan.record(self.now)
+
+    def _is_ripe(self, since: float) -> bool:
+        return self.now - since >= self.config.training.grace_days * DAY
+
+
+def _purpose(kind: str) -> str:
+    """With a new tokenizer, mail that is still there is read again."""
+    return f"{kind} {TOKENIZER_VERSION}"
