@@ -19,7 +19,8 @@ class ProblemAt(Exception):
 
 def parse(content: bytes) -> yaml.Node | None:
     try:
-        text = _UNQUOTED_ADDRESS.sub(_SHIELD, content.decode("utf-8-sig"))
+        # Lines pasted from a web page bring no-break spaces.
+        text = _UNQUOTED_ADDRESS.sub(_SHIELD, content.decode("utf-8-sig").replace("\xa0", " "))
         root: yaml.Node | None = yaml.compose(text, _LOADER)
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1

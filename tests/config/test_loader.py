@@ -36,6 +36,7 @@ def test_reads_values(load):
         CLEAN.replace("/srv/spam", "/srv/spam/"),
         "---\n" + CLEAN + "quarantine:\n  # group: reviewers\n",
         CLEAN.rstrip(),
+        CLEAN.replace(" ", "\xa0"),
     ],
 )
 def test_files_as_people_save_them(load, saved):

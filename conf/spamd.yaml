@@ -1,0 +1,81 @@
+# spamd-milter. Every key has a default, shown in the lines that are commented out.
+# `systemctl reload spamd-milter` applies a change; a mistake is logged and the old config stays.
+# All keys are described in docs/config.md.
+
+# Holds the models, the quarantine and the database.
+state_dir: /var/lib/spamd-milter
+
+# How sure the filter must be before it acts, as the probability of spam:
+#               tag      quarantine   reject
+#   cautious    0.999    never        never
+#   average     0.9      0.999        never
+#   aggressive  0.5      0.9          0.999
+profile: average
+
+# Any cell of that table can be changed alone. Give λ, the number of passed spams that one lost real
+# message is worth to you: the action is taken above λ/(1+λ).
+profiles:
+  average:
+    # tag: 9
+    # quarantine: 999
+    # reject: never
+
+policy:
+  # Set this to `tag` to deliver everything, whatever the profile.
+  # harshest_action: reject
+
+  # Spam is only tagged until the model has been tested on this much real mail, or when it is this old.
+  # min_tested_ham: 1000
+  # stale_after_days: 30
+
+  # Senders, as [ann@example.org, example.net]. A From address can be forged, so allowed mail that looks
+  # like spam is still tagged.
+  # allow: []
+  # block: []
+
+  # A profile and lists for one recipient or domain, as {sales@example.org: {profile: cautious}}.
+  # recipients: {}
+
+milter:
+  # unix:PATH, inet:PORT@HOST or inet:HOST:PORT. Debian's Postfix is chrooted and needs a path
+  # under /var/spool/postfix; `spamdctl setup` finds the right one.
+  socket: unix:/run/spamd-milter/milter.sock
+  # socket_group: null
+
+  # Run beside another filter: take no action, and write only X-Spamd-Milter-* headers.
+  # shadow: false
+
+  # Put this, such as '[SPAM]', before the Subject of tagged mail. It breaks DKIM signatures.
+  # subject_tag: null
+
+  # Besides loopback, networks whose mail to outside recipients passes unfiltered.
+  # trusted_networks: []
+
+quarantine:
+  # The MTA's listener without milters, for releases and digests. `spamdctl setup` prints its lines.
+  # smtp: 127.0.0.1:9725
+
+  # The Unix group that may review the quarantine over IMAP.
+  # group: null
+
+  # At this size, or with less disk space left, spam is tagged and delivered instead.
+  # max_megabytes: 2048
+  # min_free_megabytes: 512
+
+  # Mail that nobody reviewed is kept until you set a number of days.
+  # keep_unreviewed_days: null
+
+  # Each recipient gets a daily list of held mail, and asks its sender (by default, postmaster) for a release.
+  # digest_hour: 7
+  # digest_from: null
+
+training:
+  # What the nightly run learns from, besides the quarantine and users' corrections.
+  # A * stands for the user, as in [/home/*/Maildir], [/home/*/Maildir/.Junk] and [/home/*/Maildir/.Sent].
+  # ham: []
+  # spam: []
+  # sent: []
+
+metrics:
+  # Where Prometheus finds /metrics; null turns it off.
+  listen: 127.0.0.1:9797
