@@ -68,9 +68,8 @@ def show(version: str | None) -> None:
         raise NoInputError("no model is active: run spamd-train --ham PATH --spam PATH")
     manifest = models.manifest(version)
     click.echo(f"Model {version}{', active' if version == models.active() else ''}")
-    click.echo(
-        f"Trained {_local_time(manifest.created)} on {manifest.ham:,} real messages and {manifest.spam:,} spam"
-    )
+    trained = _local_time(manifest.created)
+    click.echo(f"Trained {trained} on {manifest.ham:,} real messages and {manifest.spam:,} spam")
     click.echo(f"Format {manifest.format_version}, tokenizer {manifest.tokenizer_version}")
     for name, note in manifest.notes.items():
         click.echo(printable(f"{name.capitalize()}: {note}"))

@@ -14,6 +14,7 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NotPermittedError, SpamdError, TemporaryError
 from spamd.feedback import submission
+from spamd.feedback.filing import our_verdict
 from spamd.feedback.results import Result
 from spamd.feedback.submission import Reply, Request, short_address, socket_path
 from spamd.feedback.teaching import spoken_lesson, teach_all
@@ -21,7 +22,7 @@ from spamd.mail.mail_folders import Report
 from spamd.mail.mailboxes import StoredMessage
 from spamd.safeio import make_folder
 from spamd.store.database import writing
-from spamd.store.lessons import SITE, count_lessons_since, user_name
+from spamd.store.lessons import SITE, Authority, count_lessons_since, user_name
 from spamd.text import printable
 
 # So that no account can push everyone else's labels out of the window.
@@ -89,6 +90,9 @@ class LearnServer:
     def _teach(self, request: Request, raw: bytes, user: str) -> Result:
         config, now = self.config, time.time()
         lesson = spoken_lesson(request.label, user, request.source, now, is_correction=True)
+        if (request.source, request.label, our_verdict(raw)) == ("imap", "spam", "spam"):
+            # Mail clients move tagged mail to Junk by themselves.
+            lesson = lesson._replace(authority=Authority.OPINION, corrects=False, immediate=False)
         with writing(config.state_dir, submission.PATIENCE_SECONDS / 2) as db:
             if count_lessons_since(db, user, now - DAY) >= LESSONS_A_DAY and user != SITE:
                 raise TemporaryError(
