@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import click
 
+from spamd.cli.error_table import error_table
 from spamd.cli.running import current_config
 from spamd.config import Config
 from spamd.config.fields import DAY
@@ -16,11 +17,9 @@ from spamd.metrics.live import Live
 from spamd.model.folder import ModelFolder
 from spamd.model.manifest import Manifest
 from spamd.policy.actions import Action
-from spamd.policy.costs import Confusion
 from spamd.quarantine.layout import MEGABYTE
 from spamd.text import printable
 
-_COLUMNS = "  {:>4}  {:>9}  {:>8}  {:>17}  {:>17}  {:>7}  {:>9}"
 _BAR_WIDTH = 30
 
 
@@ -29,7 +28,7 @@ _BAR_WIDTH = 30
 def command(as_json: bool) -> None:
     """Say whether the filter is working, what it is worth, and what needs attention."""
     config, now = current_config(), time.time()
-    figures, running = read_figures(config, ModelFolder(config.state_dir).active, now), daemon_answers(config)
+    figures, running = read_figures(config, lambda: _usable_version(config), now), daemon_answers(config)
     attention = concerns(config, figures, running, now)
     if as_json:
         samples = [
@@ -49,6 +48,12 @@ def command(as_json: bool) -> None:
         click.echo(f"  - {printable(concern, 1000)}")
 
 
+def _usable_version(config: Config) -> str | None:
+    """Loaded, since a damaged model may still have a good manifest."""
+    model = ModelFolder(config.state_dir).load_active()
+    return model.manifest.version if model else None
+
+
 def _story(config: Config, figures: Figures, running: bool | None, now: float) -> Iterator[str]:
     daemon = {True: "answers", False: "does not answer", None: "may not be probed by this user"}[running]
     yield f"Daemon      {daemon} on {config.milter.socket}"
@@ -59,12 +64,12 @@ def _story(config: Config, figures: Figures, running: bool | None, now: float) -
         yield f"Quarantine  {_quarantine(figures.quarantine)}"
     confusions = figures.confusions()
     if "holdout" in confusions:
-        yield from ("", "Held-out mail of the active model", *_table(confusions["holdout"]))
+        yield from ("", "Held-out mail of the active model", *error_table(confusions["holdout"]))
     if figures.live:
         yield from ("", *_live(config, figures.live, now))
     if "feedback" in confusions:
         yield from ("", "Live decisions against corrections (optimistic: uncorrected mail counts as right)")
-        yield from _table(confusions["feedback"])
+        yield from error_table(confusions["feedback"])
 
 
 def _mode(config: Config) -> str:
@@ -114,21 +119,3 @@ def _live(config: Config, live: Live, now: float) -> Iterator[str]:
         for band, count in live.bands.items():
             bar = "#" * round(_BAR_WIDTH * count / max(live.bands.values()))
             yield f"  {band:>12}  {count:>7,}  {bar}".rstrip()
-
-
-def _table(rows: dict[int, Confusion]) -> Iterator[str]:
-    yield _COLUMNS.format("λ", "TCR", "at least", "real mail blocked", "spam passed", "recall", "precision")
-    for cost, row in rows.items():
-        yield _COLUMNS.format(
-            cost,
-            _figure(row.tcr(cost), ".2f") if row.loss(cost) else "no errors",
-            _figure(row.tcr_floor(cost), ".2f"),
-            f"{row.blocked_ham:,} of {row.ham:,}",
-            f"{row.passed_spam:,} of {row.spam:,}",
-            _figure(row.recall, ".1%"),
-            _figure(row.precision, ".1%"),
-        )
-
-
-def _figure(value: float | None, style: str) -> str:
-    return "-" if value is None else format(value, style)

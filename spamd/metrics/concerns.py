@@ -1,4 +1,4 @@
-"""What the alert rules would say, for a site without Prometheus. The limits are the same."""
+"""What needs attention now, for a site without Prometheus. The limits are those of the alert rules."""
 
 import socket
 from collections.abc import Iterator
@@ -52,7 +52,8 @@ def costs_in_use(config: Config) -> set[float]:
 def _model(config: Config, figures: Figures, now: float) -> Iterator[str]:
     manifest, policy = figures.manifest, config.policy
     if manifest is None:
-        yield "There is no usable model, so mail passes unscored: run spamd-train."
+        if "model" not in figures.problems:
+            yield "There is no model, so mail passes unscored: run spamd-train."
     elif now - manifest.created > policy.stale_after_days * DAY:
         yield f"The model is over {policy.stale_after_days:g} days old, so spam is only tagged."
     elif manifest.tested_ham < policy.min_tested_ham and policy.harshest_action != "tag":

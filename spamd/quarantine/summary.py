@@ -50,10 +50,14 @@ def summary_of(message: HeldMessage) -> Summary:
 
 def body_lines(message: HeldMessage) -> list[str]:
     """The decoded text that a mail client would show, and the names of the attachments."""
-    content, lines = read_message(message.read()), []
+    content, lines = read_message(message.read()), list[str]()
     for part in content.texts:
-        if part.role is not Role.ALTERNATIVE:
-            lines += (read_html(part.text).text if part.is_html else part.text).splitlines()
+        if part.role is Role.ALTERNATIVE:
+            continue
+        if part.is_html:
+            lines += filter(None, map(str.strip, read_html(part.text).text.splitlines()))
+        else:
+            lines += part.text.splitlines()
     return lines + [f"[attachment: {name or 'no name'}, {kind}]" for name, kind in content.attachments]
 
 

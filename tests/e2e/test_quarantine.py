@@ -1,20 +1,23 @@
 import base64
 import json
 import re
+import shutil
 
 import dkim
 import pytest
 from nacl.signing import SigningKey
 
-from harness import samples
+from harness import CHECKOUT, samples
 from harness.daemon import Daemon
+from harness.dovecot import Dovecot
 from harness.mta import delivered_to
 from harness.postfix import Postfix
-from harness.processes import wait_for_port
+from harness.processes import free_port, wait_for_port, wait_until
 from harness.sendmail import Sendmail
-from spamd.config import load_config
+from spamd.config import Config, load_config
 from spamd.quarantine.listener import postfix_service, sendmail_option
 
+MANUAL = (CHECKOUT / "docs/quarantine.md").read_text(encoding="utf-8")
 KEY = SigningKey(bytes(range(32)))
 
 
@@ -25,8 +28,9 @@ def site(site, as_root):
     return site
 
 
-def held_ids(site):
-    return [json.loads(row)["id"] for row in site.ctl("quarantine", "list", "--json").stdout.splitlines()]
+def held_ids(site, state="held"):
+    rows = site.ctl("quarantine", "list", "--json", "--state", state).stdout.splitlines()
+    return [json.loads(row)["id"] for row in rows]
 
 
 def signed(raw):
@@ -107,3 +111,48 @@ def test_a_rejected_message_is_released_by_the_id_in_the_reply(site):
         site.ctl("quarantine", "release", re.search(r"id=(\w+)", reply.text)[1])
         (copy,) = mta.delivered()
     assert copy.endswith(samples.gtube())
+
+
+def test_the_manual_has_the_listeners_that_were_tested():
+    assert postfix_service(Config()) in MANUAL
+    assert sendmail_option(Config()) in MANUAL
+
+
+def dovecot_with_reviewer(site, account):
+    """With the manual's passwd-file line."""
+    dovecot, users, home = Dovecot(site), site.folder / "users", site.folder / "reviewer"
+    home.mkdir()
+    shutil.chown(home, account)
+    line = re.search(r"^review:HASH.*\n", MANUAL, re.MULTILINE)[0]
+    line = line.replace("/home/spam-review", str(home)).replace("/var/lib/spamd-milter", str(site.state_dir))
+    users.write_text(line.replace("spam-review", account))
+    config = dovecot.home / "dovecot.conf"
+    config.write_text(f"userdb {{\n  driver = passwd-file\n  args = {users}\n}}\n{config.read_text()}")
+    return dovecot
+
+
+def test_a_reviewer_releases_and_confirms_over_imap(site):
+    service, reviewer = "news", "backup"
+    site.state_dir.mkdir(0o711)
+    shutil.chown(site.state_dir, service, service)
+    site.configure(milter={"socket": f"inet:{free_port()}@127.0.0.1"}, quarantine={"group": reviewer})
+    site.ctl("quarantine", "init")
+    with (
+        Daemon(site, user=service, group=service, extra_groups=[reviewer]) as daemon,
+        Postfix(site.folder, [site.socket], release_port=site.release_port) as mta,
+        dovecot_with_reviewer(site, reviewer) as dovecot,
+    ):
+        for subject in ("Wanted", "Unwanted", "Undecided"):
+            mta.send(samples.message(subject, samples.GTUBE), recipients=["bob@example.org"])
+        wanted, unwanted, undecided = held_ids(site)
+        assert sorted(dovecot.subjects("review", "INBOX")) == ["Undecided", "Unwanted", "Wanted"]
+        dovecot.move("review", "Unwanted", "INBOX", "Confirmed")
+        dovecot.move("review", "Undecided", "INBOX", "Trash")
+        dovecot.move("review", "Wanted", "INBOX", "Released")
+        wait_until(lambda: f"id={wanted} released" in daemon.log(), "the release")
+        assert dovecot.subjects("review", "Released") == ["Wanted"]
+        (copy,) = mta.delivered("bob@example.org")
+        assert b"Subject: Wanted" in copy
+        assert daemon.metric("spamd_faults_total", cause="upkeep") == 0
+        assert daemon.metric("spamd_quarantine_messages", state="held") == 1
+    assert (held_ids(site, "confirmed"), held_ids(site)) == ([unwanted], [undecided])

@@ -168,8 +168,17 @@ def test_status_tells_the_same_story(month, site):
         "7 held and unreviewed",
         "optimistic",
         "daemon is down",
-        "no usable model",
+        "There is no model",
     ):
         assert words in text
     for words in ("TCR is 0.06 at λ=999", "ended as refused: worse", "has not run for over 3 days"):
         assert words in text
+
+
+def test_status_shows_the_held_out_figures_or_names_a_damaged_model(trained_site):
+    assert "Held-out mail of the active model" in trained_site.ctl("status").stdout
+    array = next(trained_site.state_dir.glob("models/*/*.npy"))
+    array.write_bytes(b"damaged")
+    report = json.loads(trained_site.ctl("status", "--json").stdout)
+    assert report["model"] is None
+    assert array.name in "".join(report["attention"])
