@@ -4,13 +4,14 @@ AS_ROOT := scripts/as-root
 PARTS ?= peers cost scaling accuracy
 export HAM SPAM FILTERS LIMIT
 
-.PHONY: help prepare demo test lint bench wheel
+.PHONY: help prepare demo test lint docs bench wheel
 
 help:
 	@echo 'make demo                     filter sample mail through a private Postfix'
 	@echo 'make demo HAM=path SPAM=path  the same with your own mail'
 	@echo 'make test [TESTS=path]        the tests, real mail servers included'
 	@echo 'make lint                     style, types and the direction of imports'
+	@echo 'make docs                     regenerate the config and command references'
 	@echo 'make bench [PARTS=...]        accuracy and cost beside other filters (docs/benchmarks.md)'
 	@echo 'make wheel                    build a wheel in dist/'
 
@@ -28,6 +29,9 @@ lint: prepare
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: prepare
+	$(BIN)/python -m spamd.cli.reference docs
 
 bench: prepare
 	@for part in $(PARTS); do $(AS_ROOT) $(BIN)/python -m bench.$$part || exit; done

@@ -1,0 +1,68 @@
+"""The schema as a Markdown page."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec import Struct, inspect
+
+from spamd.config.schema import Config
+from spamd.config.values import allowed, bare
+
+_INTRODUCTION = """\
+Every command reads the file given with `--config`, else `$SPAMD_CONFIG`, else `/etc/spamd-milter/spamd.yaml`.
+Every key has a default, so an empty or absent file is valid.
+[conf/spamd.yaml](../conf/spamd.yaml) is a commented start.
+
+- The file is YAML in UTF-8. Keys and named values may be in any case.
+- A path may start with `~`. A relative path starts at the config file's folder.
+- A list entry or recipient is `ann@example.org`, with or without a display name, or a whole domain:
+  `example.org`, `@example.org` or `*@example.org`. A domain does not include its subdomains.
+- An unknown key, a key given twice or a bad value is refused with its line, and exit status 78.
+"""
+
+
+class Key(NamedTuple):
+    name: str
+    default: object
+    allowed: str
+    meaning: str
+
+
+def keys_of(section: Struct, prefix: str = "") -> Iterator[Key]:
+    section_type = inspect.type_info(type(section))
+    assert isinstance(section_type, inspect.StructType)
+    for field in section_type.fields:
+        name, kind, default = prefix + field.name, bare(field.type), getattr(section, field.name)
+        if isinstance(default, Struct):
+            yield from keys_of(default, f"{name}.")
+        elif isinstance(kind, inspect.DictType) and isinstance(
+            entry := bare(kind.value_type), inspect.StructType
+        ):
+            yield Key(name, default, "a section for each ADDRESS or domain", _meaning(field.type))
+            yield from keys_of(entry.cls(), f"{name}.ADDRESS.")
+        else:
+            yield Key(name, default, allowed(kind), _meaning(field.type))
+
+
+def _meaning(kind: inspect.Type) -> str:
+    schema = kind.extra_json_schema if isinstance(kind, inspect.Metadata) else None
+    return str((schema or {}).get("description", ""))
+
+
+def _shown(default: object) -> str:
+    if default is None or isinstance(default, bool):
+        return "null" if default is None else str(default).lower()
+    return f"[{', '.join(map(str, default))}]" if isinstance(default, tuple) else str(default)
+
+
+def config_reference() -> str:
+    tables: dict[str, list[str]] = {}
+    for key in keys_of(Config()):
+        section, dot, name = key.name.partition(".")
+        cells = (f"`{name or section}`", f"`{_shown(key.default)}`", key.allowed, key.meaning)
+        row = " | ".join(cell.replace("|", "\\|") for cell in cells)
+        tables.setdefault(f"`{section}`" if dot else "Top level", []).append(f"| {row} |\n")
+    heading = "| key | default | allowed | meaning |\n|---|---|---|---|\n"
+    return _INTRODUCTION + "".join(
+        f"\n## {title}\n\n{heading}{''.join(rows)}" for title, rows in tables.items()
+    )
