@@ -1,0 +1,109 @@
+"""Draws a chart as SVG."""
+
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from io import BytesIO
+from itertools import cycle
+from typing import Any
+
+import matplotlib
+import numpy as np
+from matplotlib import dates, ticker
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis as Ruler
+from matplotlib.figure import Figure
+
+from spamd.evaluation.report.structure import Axis, Chart, Row
+from spamd.text import printable
+
+# Okabe and Ito's colours, which colour-blind readers can tell apart.
+COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#3b4252", "#8c8c00")
+GREY = "#5b6675"
+STYLE: dict[Any, Any] = {
+    "svg.fonttype": "none",
+    "svg.hashsalt": "spamd",
+    "text.parse_math": False,
+    "font.size": 9.5,
+    "font.sans-serif": ["Inter", "Segoe UI", "Helvetica", "Arial", "DejaVu Sans"],
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.edgecolor": "#c5ccd6",
+    "axes.labelcolor": GREY,
+    "axes.grid": True,
+    "axes.axisbelow": True,
+    "grid.color": "#e9edf2",
+    "xtick.color": GREY,
+    "ytick.color": GREY,
+    "lines.linewidth": 1.7,
+    "lines.markersize": 4,
+}
+
+
+def draw(chart: Chart) -> bytes:
+    series: dict[str, list[Row]] = {}
+    for row in chart.rows:
+        series.setdefault(printable(chart.series(row), 40), []).append(row)
+    with matplotlib.rc_context(STYLE):
+        figure = Figure(figsize=(4.6, 3.2), layout="constrained")
+        axes = figure.subplots()
+        for (name, rows), colour in zip(series.items(), cycle(COLOURS)):
+            _draw_series(axes, chart, name, rows, colour)
+        axes.set_xscale("log" if "log" in chart.x.scale else "linear")
+        axes.set_yscale("log" if "log" in chart.y.scale else "linear")
+        _label(axes.xaxis, chart.x)
+        _label(axes.yaxis, chart.y)
+        if chart.guide == "one":
+            axes.axhline(1, color=GREY, linestyle=":", linewidth=1)
+        elif chart.guide == "diagonal":
+            axes.plot((0, 1), (0, 1), color=GREY, linestyle=":", linewidth=1)
+        figure.legend(loc="outside upper center", ncols=4, frameon=False, handlelength=1, columnspacing=1)
+        picture = BytesIO()
+        figure.savefig(picture, format="svg", metadata={"Date": None})
+    return picture.getvalue()
+
+
+def _draw_series(axes: Axes, chart: Chart, name: str, rows: Sequence[Row], colour: str) -> None:
+    x, y = (np.array([_position(row, axis) for row in rows], float) for axis in (chart.x, chart.y))
+    if chart.style == "bars":
+        axes.bar(x, y, width=0.9 * _bar_spacing(chart), color=colour, alpha=0.75, label=name)
+        return
+    axes.plot(x, y, color=colour, label=name, marker="" if chart.style == "lines" else "o")
+    if chart.style == "intervals":
+        low, high = (
+            np.array([row[f"{chart.y.key}_{end}"] for row in rows], float) for end in ("low", "high")
+        )
+        axes.vlines(x, low, np.fmax(high, y), color=colour, alpha=0.22, linewidth=5)
+    stood_in = np.array([row[chart.x.key] is None or row[chart.y.key] is None for row in rows])
+    axes.plot(x[stood_in], y[stood_in], "o", color=colour, markerfacecolor="white", markersize=5.5)
+
+
+def _bar_spacing(chart: Chart) -> float:
+    gaps = np.diff(np.unique([row[chart.x.key] for row in chart.rows]))
+    return float(gaps.min()) if gaps.size else 1.0
+
+
+def _position(row: Row, axis: Axis) -> float | None:
+    """None leaves the point out."""
+    value: float | None = row[axis.key]
+    if value is None and axis.stand_in:
+        value = row[axis.stand_in]
+    if value is None or ("log" in axis.scale and value <= 0):
+        return None
+    if axis.scale == "time":
+        return float(dates.date2num(datetime.fromtimestamp(value, UTC)))  # type: ignore[no-untyped-call]
+    return value
+
+
+def _label(ruler: Ruler, axis: Axis) -> None:
+    ruler.set_label_text(axis.label)
+    if axis.scale == "time":
+        locator = dates.AutoDateLocator(minticks=3, maxticks=7)  # type: ignore[no-untyped-call]
+        ruler.set_major_locator(locator)
+        ruler.set_major_formatter(dates.ConciseDateFormatter(locator))  # type: ignore[no-untyped-call]
+        return
+    in_percent = "percent" in axis.scale
+    ruler.set_major_formatter(lambda value, _: f"{value * 100:.4g}%" if in_percent else f"{value:,.7g}")
+    if "log" in axis.scale:
+        low, high = ruler.get_view_interval()
+        ruler.set_major_locator(ticker.LogLocator(subs=(1, 2, 5) if high < 100 * low else (1,)))
+        ruler.set_minor_locator(ticker.NullLocator())

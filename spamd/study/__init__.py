@@ -1,0 +1,1 @@
+"""Two published methods, carried out on any labelled mail."""

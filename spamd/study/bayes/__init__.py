@@ -1,0 +1,1 @@
+"""Cost-sensitive naive Bayes, after Androutsopoulos, Koutsias, Chandrinos and Spyropoulos (2000)."""

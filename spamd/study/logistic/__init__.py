@@ -1,0 +1,1 @@
+"""Logistic regression on named signals, after Englesson (2016)."""
