@@ -1,5 +1,6 @@
 # spamd-milter. Every key has a default, shown in the lines that are commented out.
 # `systemctl reload spamd-milter` applies a change; a mistake is logged and the old config stays.
+# A change to state_dir or the socket needs a restart.
 # All keys are described in docs/config.md.
 
 # Holds the models, the quarantine and the database.
