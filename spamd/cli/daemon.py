@@ -1,0 +1,28 @@
+"""spamd-milter."""
+
+import signal
+from pathlib import Path
+
+import click
+
+from spamd import __version__
+from spamd.cli.running import config_option, run
+
+
+@click.command("spamd-milter")
+@config_option
+@click.version_option(__version__)
+def command(config_path: Path | None) -> None:
+    """Filter mail for Postfix or Sendmail, in the foreground, with a log on standard error.
+
+    HUP reloads the config. TERM and INT finish the mail in flight and stop.
+    """
+    # Before any library can start a thread that would take them, and so that an early HUP is not fatal.
+    signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGHUP, signal.SIGINT, signal.SIGTERM})
+    from spamd.milter.supervisor import Supervisor
+
+    Supervisor(config_path).run()
+
+
+def main() -> None:
+    run(command)

@@ -1,0 +1,160 @@
+"""libmilter's callbacks. Up to the end of a message they only collect what the MTA says."""
+
+from dataclasses import dataclass
+
+import milter
+
+from spamd.milter.edits import Context
+from spamd.milter.events import Events, describe
+from spamd.milter.filtering import Filter
+from spamd.milter.transaction import Peer, Recipient, Transaction, address_in
+
+CONTINUE: int = milter.CONTINUE
+ACCEPT: int = milter.ACCEPT
+NOREPLY: int = milter.NOREPLY
+
+_ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.SETSYMLIST
+# MAIL keeps its reply: without one the MTA holds the event back, and a stop would not know of the message.
+_PROTOCOL = (
+    milter.P_NOHELO
+    | milter.P_NOUNKNOWN
+    | milter.P_NR_CONN
+    | milter.P_NR_RCPT
+    | milter.P_NR_DATA
+    | milter.P_NR_HDR
+    | milter.P_NR_EOH
+    | milter.P_NR_BODY
+    | milter.P_HDR_LEADSPC
+)
+_MACROS = {
+    milter.M_CONNECT: "v",
+    milter.M_ENVFROM: "{auth_authen}",
+    milter.M_ENVRCPT: "{rcpt_mailer}",
+    milter.M_DATA: "i",
+    milter.M_EOM: "i",
+}
+
+
+@dataclass(slots=True)
+class _Session:
+    peer: Peer
+    mail: Transaction | None = None
+
+
+class Conversation:
+    def __init__(self, filter: Filter, events: Events) -> None:
+        self.filter = filter
+        self.in_flight: set[Transaction] = set()
+        self.closing = False
+        self._events = events
+
+    def register(self) -> None:
+        """Once for the process and those that it forks."""
+        milter.set_connect_callback(_connect)
+        milter.set_envfrom_callback(self._mail)
+        milter.set_envrcpt_callback(_recipient)
+        milter.set_header_callback(_header)
+        milter.set_eoh_callback(_end_of_headers)
+        milter.set_body_callback(_body)
+        milter.set_eom_callback(self._end)
+        milter.set_abort_callback(self._abort)
+        milter.set_close_callback(self._abort)
+        # The default is a 451. pymilter itself raises on a host name that is not UTF-8.
+        milter.set_exception_policy(CONTINUE)
+        milter.set_flags(_ACTIONS)
+        milter.register("spamd-milter", negotiate=_negotiate, data=_data)
+
+    def _mail(self, context: Context, sender: bytes, *_options: bytes) -> int:
+        self._abort(context)
+        if self.closing:
+            return ACCEPT
+        session = context.getpriv()
+        authenticated = bool(_macro(context, "{auth_authen}"))
+        session.mail = Transaction(
+            session.peer, address_in(sender), authenticated, self.filter.config.state_dir
+        )
+        self.in_flight.add(session.mail)
+        return CONTINUE
+
+    def _end(self, context: Context) -> int:
+        session = context.getpriv()
+        mail = session.mail
+        try:
+            mail.queue_id = _macro(context, "i") or mail.queue_id
+            return self.filter.conclude(context, mail)
+        except Exception as error:
+            self._events.fault("internal", f"{mail.queue_id}: left to the MTA as it is: {describe(error)}")
+            return CONTINUE
+        finally:
+            self._forget(session, mail)
+
+    def _abort(self, context: Context) -> int:
+        session = context.getpriv()
+        if mail := session.mail:
+            self._forget(session, mail)
+            if mail.data_begun:
+                self._events.fault(
+                    "client_lost",
+                    f"{mail.queue_id}: the message from {mail.peer.client or 'a client'} never ended: "
+                    "the client stalled or vanished, or the MTA refused it",
+                )
+        return CONTINUE
+
+    def _forget(self, session: _Session, mail: Transaction) -> None:
+        session.mail = None
+        mail.spool.close()
+        self.in_flight.discard(mail)
+
+
+def _negotiate(context: Context, offer: list[int]) -> int:
+    actions, protocol = offer[0] & _ACTIONS, offer[1] & _PROTOCOL
+    offer[:] = actions, protocol, 0, 0
+    context.setpriv(_Session(Peer(keeps_space=bool(protocol & milter.P_HDR_LEADSPC))))
+    if actions & milter.SETSYMLIST:
+        for stage, macros in _MACROS.items():
+            context.setsymlist(stage, macros)
+    return CONTINUE
+
+
+def _connect(context: Context, _name: str, _family: int, address: object) -> int:
+    peer = context.getpriv().peer
+    peer.client = address[0] if isinstance(address, tuple) else ""
+    # Sendmail gives a bare version number, Postfix its name first, which a site may have changed.
+    peer.is_postfix = not _macro(context, "v")[:1].isdigit()
+    return NOREPLY
+
+
+def _recipient(context: Context, address: bytes, *_options: bytes) -> int:
+    mailer = _macro(context, "{rcpt_mailer}").lower()
+    context.getpriv().mail.recipients.append(Recipient(address_in(address), mailer))
+    return NOREPLY
+
+
+def _data(context: Context) -> int:
+    mail = context.getpriv().mail
+    mail.data_begun = True
+    mail.queue_id = _macro(context, "i") or mail.queue_id
+    return NOREPLY
+
+
+def _header(context: Context, name: str, value: bytes) -> int:
+    context.getpriv().mail.add_header(name, value)
+    return NOREPLY
+
+
+def _end_of_headers(context: Context) -> int:
+    # Without this event, libmilter takes a message that has no headers for a protocol error, and stalls.
+    context.getpriv().mail.spool.write(b"\r\n")
+    return NOREPLY
+
+
+def _body(context: Context, chunk: bytes) -> int:
+    context.getpriv().mail.spool.write(chunk)
+    return NOREPLY
+
+
+def _macro(context: Context, name: str) -> str:
+    try:
+        return context.getsymval(name) or ""
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")

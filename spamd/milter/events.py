@@ -1,0 +1,101 @@
+"""What the daemon's processes have to tell: lines for the log, and events for the keeper.
+
+Events are lines of JSON in a pipe that the supervisor owns, so they outlive a crash at either end. Writing
+never waits: with the keeper away for long, figures are lost and mail is not.
+"""
+
+import fcntl
+import os
+from contextlib import suppress
+
+import msgspec
+
+from spamd.engine import Decision
+from spamd.errors import SpamdError
+from spamd.text import printable
+
+FAULT_CAUSES = (
+    *("no_model", "model_damaged", "scorer_crashed", "scorer_timeout", "scorer_error", "spool", "internal"),
+    *("scorer_died", "scorer_hung", "front_died", "front_hung", "keeper_died", "keeper_hung"),
+    *("database", "quarantine", "config", "upkeep", "submit", "metrics", "events_dropped"),
+    *("header_flood", "client_lost"),
+)
+_PIPE_BYTES = 1 << 20
+_LONGEST_LINE = 2000
+
+
+class Filtered(msgspec.Struct, tag=True, array_like=True):
+    id: str
+    identity: bytes
+    decision: Decision
+    taken: str
+    seconds: float
+
+
+class Outgoing(msgspec.Struct, tag=True, array_like=True):
+    keys: list[int]
+
+
+class Released(msgspec.Struct, tag=True, array_like=True):
+    pass
+
+
+class Fault(msgspec.Struct, tag=True, array_like=True):
+    cause: str
+
+
+Event = Filtered | Outgoing | Released | Fault
+_encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Event).decode
+
+
+def log(line: str) -> None:
+    # One write keeps the processes' lines apart; a full disk under the log must not stop mail.
+    with suppress(OSError):
+        os.write(2, printable(line, _LONGEST_LINE).encode() + b"\n")
+
+
+def describe(error: BaseException) -> str:
+    """An expected failure explains itself; a bug also needs its kind and place."""
+    if isinstance(error, SpamdError | OSError):
+        return str(error)
+    place, frame = "", error.__traceback__
+    while frame:
+        place, frame = f" at {frame.tb_frame.f_code.co_filename}:{frame.tb_lineno}", frame.tb_next
+    return f"{type(error).__name__}{place}: {printable(str(error))}"
+
+
+class Events:
+    def __init__(self) -> None:
+        self.readable, self._writable = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+        with suppress(OSError):
+            fcntl.fcntl(self._writable, fcntl.F_SETPIPE_SZ, _PIPE_BYTES)
+        self._dropping = False
+        self._unfinished = b""
+
+    def send(self, event: Event) -> None:
+        line = _encode(event) + b"\n"
+        if self._dropping:
+            line = b"\n" + _encode(Fault("events_dropped")) + b"\n" + line
+        try:
+            dropping = os.write(self._writable, line) < len(line)
+        except BlockingIOError:
+            dropping = True
+        if dropping and not self._dropping:
+            log("fault=events_dropped the keeper is behind: metrics and the decision log miss some mail")
+        self._dropping = dropping
+
+    def fault(self, cause: str, explanation: str) -> None:
+        log(f"fault={cause} {explanation}")
+        self.send(Fault(cause))
+
+    def receive(self) -> list[Event]:
+        """All that is waiting. A line that a full pipe or a crash cut short is skipped."""
+        with suppress(BlockingIOError):
+            self._unfinished += os.read(self.readable, _PIPE_BYTES)
+        *lines, self._unfinished = self._unfinished.split(b"\n")
+        events = []
+        for line in lines:
+            with suppress(msgspec.DecodeError):
+                events.append(_decode(line))
+        return events
