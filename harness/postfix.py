@@ -167,6 +167,8 @@ def _isolation() -> dict[str, str]:
         "smtpd_authorized_xclient_hosts": LOOPBACK,
         "local_header_rewrite_clients": "",
         "smtpd_client_connection_count_limit": "0",
+        "smtpd_error_sleep_time": "0",
+        "smtpd_hard_error_limit": "1000000",
         "in_flow_delay": "0",
     }
 

@@ -1,0 +1,1 @@
+"""Set-up and diagnosis of a mail server."""

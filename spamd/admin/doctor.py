@@ -1,0 +1,44 @@
+"""Runs every check. One that cannot be made is a finding too, and the others go on."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from spamd.admin import mail_path, state_checks
+from spamd.admin.findings import Finding, fault, warning
+from spamd.admin.machine import Machine, account
+from spamd.admin.mta import find_mta
+from spamd.config import Config
+from spamd.errors import SpamdError
+
+
+def examine(machine: Machine, config: Config, config_path: Path | None, now: float) -> Iterator[Finding]:
+    daemon = mail_path.check_daemon(config)
+    yield daemon
+    checks: dict[str, Callable[[], Iterable[Finding]]] = {
+        "mail server": lambda: _check_mta(machine, config, daemon.level == "ok"),
+        "state folder": lambda: state_checks.check_owner(config, account(machine.user), config_path),
+        "disk": lambda: state_checks.check_disk(config),
+        "model": lambda: [state_checks.check_model(config, now)],
+        "schedule": lambda: [state_checks.check_schedule(machine)],
+        "database": lambda: state_checks.check_last_training(config, now),
+    }
+    for subject, check in checks.items():
+        try:
+            yield from check()
+        except PermissionError as error:
+            yield warning(f"This user cannot check the {subject}: {error}.", "Run the doctor with sudo.")
+        except (SpamdError, OSError) as error:
+            yield fault(f"The {subject} has a problem.", str(error))
+
+
+def _check_mta(machine: Machine, config: Config, daemon_answers: bool) -> Iterator[Finding]:
+    mta = find_mta(machine)
+    if mta is None:
+        yield warning(
+            "Found neither Postfix nor Sendmail here, so the mail server is not checked.",
+            "Install one, or ignore this if it runs on another machine.",
+        )
+        return
+    yield from mail_path.check_wiring(config, mta)
+    yield from mail_path.check_smtpd(config, mta, daemon_answers)
+    yield mail_path.check_release_listener(config, mta)

@@ -1,0 +1,134 @@
+"""The doctor's checks along a message's way: the daemon's socket, the MTA's config, and its smtpd.
+
+No mail is sent. An MTA connects to its milters as soon as a client connects to it, and the kernel lists that.
+"""
+
+import smtplib
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
+
+from spamd.admin.changes import Change
+from spamd.admin.findings import Finding, fault, fine, warning
+from spamd.admin.handshake import greet
+from spamd.admin.mta import Mta
+from spamd.config import Config
+from spamd.config.endpoints import host_and_port
+from spamd.config.sockets import MilterSocket, parse_socket
+from spamd.errors import ConfigError
+
+_MILTER_SECONDS = 5
+# Long enough for postscreen's or Sendmail's pause before the greeting.
+_SMTP_SECONDS = 20
+_SETTLE_SECONDS = 0.2
+_SEE_THE_LOG = "`journalctl -u spamd-milter` says why."
+
+
+def check_daemon(config: Config) -> Finding:
+    name = config.milter.socket
+    try:
+        if greet(parse_socket(name), _MILTER_SECONDS):
+            return fine(f"The daemon answers on {name}.")
+    except PermissionError:
+        return warning(f"This user may not connect to {name}.", "Run the doctor with sudo.")
+    except FileNotFoundError:
+        return fault(
+            f"There is no socket at {name}: the daemon is not running, or has another milter.socket.",
+            f"systemctl restart spamd-milter; if that fails, {_SEE_THE_LOG}",
+        )
+    except TimeoutError:
+        return fault(f"What listens on {name} does not answer.", "systemctl restart spamd-milter")
+    except OSError as error:
+        return fault(
+            f"The daemon is not running: {name}: {error.strerror}.",
+            f"systemctl start spamd-milter; if that fails, {_SEE_THE_LOG}",
+        )
+    return fault(f"What listens on {name} is not a milter.", "Set milter.socket to a free path or port.")
+
+
+def check_wiring(config: Config, mta: Mta) -> Iterator[Finding]:
+    try:
+        missing = list(mta.wiring(config))
+    except ConfigError as error:
+        yield fault(f"{mta.name} is not wired to the daemon as it should be.", str(error))
+        return
+    if missing:
+        yield fault(
+            f"{mta.name} is not wired to {config.milter.socket}, or stops mail while the daemon is down.",
+            _by_setup_or_by_hand(missing),
+        )
+    else:
+        yield fine(f"{mta.name}'s config names the daemon's socket, and lets mail pass while it is down.")
+    yield from mta.socket_access(config)
+
+
+def check_smtpd(config: Config, mta: Mta, daemon_answers: bool) -> Iterator[Finding]:
+    address = mta.smtp_address()
+    if address is None:
+        return
+    name, ours = f"{mta.name} on {address[0]}:{address[1]}", parse_socket(config.milter.socket)
+    before = _connections_to(ours)
+    try:
+        with closing(_session(*address)) as smtp:
+            code, text = smtp.mail("")
+            during = _connections_to(ours) - before
+            time.sleep(_SETTLE_SECONDS)
+            # The watchdog's own connections come and go.
+            reached = during & _connections_to(ours)
+            smtp.quit()
+    except OSError as error:
+        yield fault(f"{name} does not answer: {error}.", f"Start {mta.name}, and read its log.")
+        return
+    if code // 100 == 4:
+        yield fault(
+            f"{name} is deferring mail: {code} {text.decode(errors='replace')}",
+            "Its log names the cause. As a rule it is a milter that is down and does not fail open.",
+        )
+    elif reached:
+        yield fine(f"{name} takes mail and connects to the daemon.")
+    elif daemon_answers:
+        yield fault(
+            f"{name} takes mail without connecting to the daemon, so mail is not filtered.",
+            f"Mend any fault above, then reload {mta.name}. Its log says why a milter was not reached.",
+        )
+
+
+def check_release_listener(config: Config, mta: Mta) -> Finding:
+    name = f"The listener for released mail and digests, {config.quarantine.smtp},"
+    try:
+        with closing(_session(*host_and_port(config.quarantine.smtp))) as smtp:
+            smtp.quit()
+    except OSError as error:
+        missing = list(mta.release_listener(config))
+        needed = config.policy.harshest_action != "tag" and not config.milter.shadow
+        fix = _by_setup_or_by_hand(missing) if missing else "Start or reload the MTA."
+        return (fault if needed else warning)(f"{name} does not answer: {error}.", fix)
+    return fine(f"{name} answers.")
+
+
+def _by_setup_or_by_hand(changes: list[Change]) -> str:
+    steps = "".join(f"\n{change.summary}\n{change.lines.rstrip()}" for change in changes)
+    return f"Run `spamdctl setup --apply`, or do this and reload the MTA:{steps}"
+
+
+def _session(host: str, port: int) -> smtplib.SMTP:
+    smtp = smtplib.SMTP(host, port, socket.gethostname(), _SMTP_SECONDS)
+    smtp.ehlo()
+    return smtp
+
+
+def _connections_to(where: MilterSocket) -> set[str]:
+    """The kernel's names for the connections that are open to a listener."""
+    if where.path:
+        rows = [line.split(maxsplit=7) for line in _kernel_table("unix")]
+        return {row[6] for row in rows if row[7:] == [where.path]}
+    rows = [line.split() for table in ("tcp", "tcp6") for line in _kernel_table(table)]
+    established = "01"
+    return {row[1] for row in rows if row[3] == established and row[2].endswith(f":{where.port:04X}")}
+
+
+def _kernel_table(name: str) -> list[str]:
+    path = Path("/proc/net", name)
+    return path.read_text(errors="surrogateescape").splitlines()[1:] if path.exists() else []

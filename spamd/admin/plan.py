@@ -1,0 +1,98 @@
+"""Looks at a mail server, and lists the changes that would put the filter on it. Looking changes nothing."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from spamd.admin.access import roots_files
+from spamd.admin.changes import Change, command, file_with, folder_of
+from spamd.admin.first_config import first_config
+from spamd.admin.machine import Machine, account
+from spamd.admin.mailboxes import Mailboxes, find_mailboxes, matches
+from spamd.admin.mta import Mta, find_mta
+from spamd.admin.other_filters import find_other_filter
+from spamd.admin.services import CRON_FILE, Services
+from spamd.config import Config, load_config
+from spamd.config.checking import config_from
+from spamd.errors import NoInputError, UnavailableError, UsageError
+from spamd.model.folder import ModelFolder
+from spamd.quarantine.layout import root_of
+from spamd.store.database import database_path
+
+
+class Survey(NamedTuple):
+    machine: Machine
+    mta: Mta
+    other_filter: str | None
+    config_path: Path
+    config: Config
+    new_config: str | None
+    """The text to write, where the site has no config yet."""
+
+
+def survey(machine: Machine, config_path: Path, given: Mailboxes) -> Survey:
+    mta = find_mta(machine)
+    if mta is None:
+        raise UnavailableError(
+            f"found neither Postfix ({machine.at('/etc/postfix/main.cf')} and postconf) "
+            f"nor Sendmail ({machine.at('/etc/mail/sendmail.mc')})"
+        )
+    for pattern in (*given.ham, *given.spam):
+        if not matches([pattern]):
+            raise NoInputError(f"{pattern}: no such mailbox")
+    other_filter = find_other_filter(machine, mta)
+    if config_path.exists():
+        config = load_config(config_path)
+        if not {*given.ham, *given.spam} <= {*config.training.ham, *config.training.spam}:
+            raise UsageError(
+                f"{config_path} exists and stays as it is: list the mailboxes under `training` there"
+            )
+        return Survey(machine, mta, other_filter, config_path, config, None)
+    found = find_mailboxes(machine, mta.mailbox_base())
+    mailboxes = Mailboxes(given.ham or found.ham, given.spam or found.spam, found.sent)
+    text = first_config(machine, mta, mailboxes, shadow=other_filter is not None)
+    return Survey(machine, mta, other_filter, config_path, config_from(text.encode(), config_path), text)
+
+
+def own_changes(site: Survey, services: Services, use_cron: bool, train: bool) -> Iterator[Change]:
+    """In the order to make them."""
+    machine, config = site.machine, site.config
+    use_cron = use_cron or not machine.has_systemd or machine.at(CRON_FILE).exists()
+    yield from _account(machine, config)
+    if site.new_config:
+        yield from file_with(site.config_path, site.new_config, shown=site.new_config)
+    yield from _state_folder(machine.user, config)
+    what_the_daemon_starts_with = [*site.mta.socket_folder(config, machine.user), *services.files(use_cron)]
+    yield from what_the_daemon_starts_with
+    if train:
+        yield services.first_training()
+    if machine.is_live and machine.has_systemd:
+        yield from services.starting(use_cron, not (what_the_daemon_starts_with or site.new_config))
+
+
+def mta_changes(site: Survey) -> list[Change]:
+    changes = [*site.mta.wiring(site.config), *site.mta.release_listener(site.config)]
+    return [*changes, *site.mta.reload()] if changes and site.machine.is_live else changes
+
+
+def _account(machine: Machine, config: Config) -> Iterator[Change]:
+    if account(machine.user):
+        return
+    if not machine.is_live:
+        raise UsageError(f"there is no user {machine.user}, and --root makes none: name one with --user")
+    yield command(
+        f"Add the user {machine.user}",
+        *("useradd", "--system", "--user-group", "--no-create-home", "--shell", "/usr/sbin/nologin"),
+        *("--home-dir", str(config.state_dir), machine.user),
+    )
+
+
+def _state_folder(user: str, config: Config) -> Iterator[Change]:
+    state = config.state_dir
+    new_folder = list(folder_of(user, state, 0o711))
+    is_ours = database_path(state).exists() or ModelFolder(state).path.exists() or root_of(config).exists()
+    if new_folder and not is_ours and any(state.glob("*")):
+        raise UsageError(f"state_dir {state} holds other files than spamd's: give it a folder of its own")
+    yield from new_folder
+    if user != "root" and any(roots_files(state)):
+        yield command(f"Give root's files to {user}", "chown", "-hR", "--from=root", user, str(state))

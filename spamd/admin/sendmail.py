@@ -1,0 +1,99 @@
+"""Sendmail: our lines in sendmail.mc."""
+
+import os
+import re
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+
+from spamd.admin.changes import Change, addition_to, command, folder_of
+from spamd.admin.findings import Finding, fault
+from spamd.admin.machine import Machine, read_text
+from spamd.config import Config
+from spamd.config.endpoints import host_and_port
+from spamd.config.sockets import parse_socket
+from spamd.errors import ConfigError
+from spamd.quarantine.listener import sendmail_option
+
+FILTER_NAME = "spamd-milter"
+_COMMENT = re.compile(r"\bdnl\b.*|^\s*#.*", re.MULTILINE)
+_LISTENER = re.compile(r"DAEMON_OPTIONS\(\s*`([^']*)'")
+_FILTER = re.compile(r"INPUT_MAIL_FILTER\(\s*`([^']*)'\s*,\s*`([^']*)'")
+_SMTP_PORTS = ("25", "smtp")
+
+
+class Sendmail:
+    name = "Sendmail"
+
+    def __init__(self, sendmail_mc: Path, machine: Machine) -> None:
+        self.config_path = sendmail_mc
+        self._machine = machine
+
+    def settings(self) -> str:
+        return _COMMENT.sub("", read_text(self.config_path))
+
+    def own_networks(self) -> list[str]:
+        return []
+
+    def mailbox_base(self) -> Path | None:
+        return None
+
+    def smtp_address(self) -> tuple[str, int] | None:
+        listeners = self._listeners() or [{}]
+        listener = next((one for one in listeners if one.get("P", "25") in _SMTP_PORTS), listeners[0])
+        port, host = listener.get("P", "25"), listener.get("A", "0.0.0.0").removeprefix("IPv6:")
+        loopback = "::1" if listener.get("F") == "inet6" else "127.0.0.1"
+        return loopback if host in ("0.0.0.0", "::") else host, int(port) if port.isdecimal() else 25
+
+    def best_socket(self) -> Path:
+        return self._machine.at("/run/spamd-milter/milter.sock")
+
+    def socket_folder(self, config: Config, user: str) -> Iterator[Change]:
+        """Sendmail connects as root, so it needs no group."""
+        if Path(parse_socket(config.milter.socket).path) == self.best_socket():
+            yield from folder_of(user, self.best_socket().parent, 0o755)
+
+    def wiring(self, config: Config) -> Iterator[Change]:
+        socket = parse_socket(config.milter.socket).for_sendmail
+        line = f"INPUT_MAIL_FILTER(`{FILTER_NAME}', `S={socket}, T=S:30s;R:30s;E:5m')dnl\n"
+        for name, text in _FILTER.findall(self.settings()):
+            options = _options(text)
+            reaches_us = re.sub("^local:", "unix:", options.get("S", "")) == socket
+            if reaches_us and not options.get("F"):
+                return
+            if reaches_us or name == FILTER_NAME:
+                problem = "stops mail while spamd is down" if reaches_us else f"does not name {socket}"
+                raise ConfigError(
+                    f"{self.config_path}: the filter {name} {problem}; its line should be {line}"
+                )
+        yield addition_to(self.config_path, line, "filter last, and pass mail if spamd is down")
+
+    def release_listener(self, config: Config) -> Iterator[Change]:
+        _, port = host_and_port(config.quarantine.smtp)
+        listeners = self._listeners()
+        if not any(listener.get("P") == str(port) for listener in listeners):
+            # The first listener that is named replaces the default one, on port 25.
+            default = "" if listeners else "DAEMON_OPTIONS(`Name=MTA')dnl\n"
+            why = "a listener for released mail and digests"
+            yield addition_to(self.config_path, default + sendmail_option(config), why)
+
+    def reload(self) -> Iterator[Change]:
+        yield command("Rebuild sendmail.cf", "make", "-C", str(self.config_path.parent), "sendmail.cf")
+        yield command("Restart Sendmail", "service", "sendmail", "restart")
+
+    def socket_access(self, config: Config) -> Iterator[Finding]:
+        path = Path(parse_socket(config.milter.socket).path)
+        if path.is_socket() and os.stat(path.parent).st_mode & (stat.S_IWGRP | stat.S_IWOTH):
+            yield fault(
+                f"Sendmail refuses a socket in {path.parent}, since others can write there.",
+                f"chmod go-w {path.parent}",
+            )
+
+    def _listeners(self) -> list[dict[str, str]]:
+        return [_options(text) for text in _LISTENER.findall(self.settings())]
+
+
+def _options(text: str) -> dict[str, str]:
+    """Sendmail goes by the first letter of an option's name."""
+    pairs = (option.partition("=") for option in text.split(","))
+    return {name.strip()[:1].upper(): value.strip() for name, _, value in pairs}

@@ -1,0 +1,112 @@
+"""The systemd units and the cron file: the shipped ones, with this site's paths and user put in."""
+
+import grp
+import os
+import re
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+import spamd
+from spamd.admin.access import obstacle
+from spamd.admin.changes import Change, command, file_with
+from spamd.admin.machine import SERVICE_USER, Machine, account, read_text
+from spamd.admin.shipped import shipped_folder
+from spamd.config import Config
+from spamd.config.loader import SYSTEM_CONFIG
+from spamd.config.sockets import parse_socket
+from spamd.errors import UsageError
+
+DAEMON, TRAINER, TIMER = "spamd-milter.service", "spamd-train.service", "spamd-train.timer"
+UNITS = "/etc/systemd/system"
+CRON_FILE = "/etc/cron.d/spamd-train"
+ENABLED_DAEMON = f"{UNITS}/multi-user.target.wants/{DAEMON}"
+ENABLED_TIMER = f"{UNITS}/timers.target.wants/{TIMER}"
+
+_SHIPPED_COMMANDS = "/opt/spamd-milter/bin"
+_SHIPPED_SOCKET_FOLDER = Path("/var/spool/postfix/spamd-milter")
+_MADE_BY_THE_UNITS = {Path("/var/lib/spamd-milter"), Path("/run/spamd-milter")}
+_HIDDEN_FROM_THE_DAEMON = ("/home", "/root", "/tmp", "/var/tmp")
+# Units and cron lines each have their own quoting, and their own meaning for % and $.
+_PLAIN_PATH = re.compile(r"[\w/.+@,=-]+")
+
+
+class Services:
+    def __init__(self, machine: Machine, config: Config, config_path: Path) -> None:
+        self._machine = machine
+        self._config = config
+        self._config_path = config_path
+        self._commands = Path(sys.argv[0]).resolve().parent
+        self._check_paths()
+
+    def files(self, use_cron: bool) -> Iterator[Change]:
+        units = (DAEMON,) if use_cron else (DAEMON, TRAINER, TIMER)
+        for unit in units if self._machine.has_systemd else ():
+            yield from file_with(self._machine.at(UNITS) / unit, self._unit(unit))
+        if use_cron:
+            yield from file_with(self._machine.at(CRON_FILE), self._filled("conf/cron/spamd-train"))
+
+    def starting(self, use_cron: bool, daemon_is_current: bool) -> Iterator[Change]:
+        wanted = {DAEMON: ENABLED_DAEMON} | ({} if use_cron else {TIMER: ENABLED_TIMER})
+        if any(self.files(use_cron)):
+            yield command("Have systemd read the units", "systemctl", "daemon-reload")
+        if disabled := [unit for unit, link in wanted.items() if not os.path.lexists(link)]:
+            yield command("Run them at boot", "systemctl", "enable", *disabled)
+        stopped = [unit for unit in wanted if not is_active(unit)]
+        if restarted := stopped + [DAEMON] * (DAEMON not in stopped and not daemon_is_current):
+            yield command("Start them", "systemctl", "restart", *restarted)
+
+    def first_training(self) -> Change:
+        """The nightly command, in the foreground. If it fails it says why, and the daemon passes all mail."""
+        job = self._filled("conf/cron/spamd-train").splitlines()[-1].partition(" root ")[2]
+        argv = shlex.split(job.removesuffix(" --quiet"))
+        return Change("Train the first model", shlex.join(argv), lambda: subprocess.run(argv, cwd="/"))
+
+    def daemon_command(self) -> str:
+        return f"{self._commands}/spamd-milter --config {self._config_path}"
+
+    def _unit(self, name: str) -> str:
+        folders = {self._config.state_dir}
+        if name == DAEMON:
+            sockets = (parse_socket(self._config.milter.socket).path, self._config.training.socket)
+            folders |= {Path(socket).parent for socket in sockets if socket} - {_SHIPPED_SOCKET_FOLDER}
+        writable = "".join(f"ReadWritePaths={folder}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS))
+        return self._filled(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
+
+    def _filled(self, name: str) -> str:
+        user = self._machine.user
+        existing = account(user)
+        group = grp.getgrgid(existing.pw_gid).gr_name if existing else user
+        text = read_text(shipped_folder() / name)
+        for shipped, ours in {
+            _SHIPPED_COMMANDS: self._commands,
+            str(SYSTEM_CONFIG): self._config_path,
+            f"User={SERVICE_USER}": f"User={user}",
+            f"--reuid={SERVICE_USER} --regid={SERVICE_USER}": f"--reuid={user} --regid={group}",
+        }.items():
+            text = text.replace(shipped, str(ours))
+        return text
+
+    def _check_paths(self) -> None:
+        programs = (self._commands, Path(sys.executable).resolve(), Path(spamd.__file__).resolve().parent)
+        for path in (self._commands, self._config_path, self._config.state_dir):
+            if not _PLAIN_PATH.fullmatch(str(path)):
+                raise UsageError(
+                    f"{path} cannot go in a unit or a cron line: use a path with no space or % in it"
+                )
+        if not self._machine.is_live:
+            return
+        stranger = account(self._machine.user) or account("nobody")
+        for path in (*programs, self._config_path, self._config.state_dir):
+            hidden = any(path.is_relative_to(folder) for folder in _HIDDEN_FROM_THE_DAEMON)
+            if hidden or (stranger and path in programs and obstacle(stranger, path, os.R_OK | os.X_OK)):
+                raise UsageError(
+                    f"the daemon runs as {self._machine.user}, and could not reach {path}: install spamd "
+                    "with the system's Python in /opt/spamd-milter, with its config in /etc (docs/install.md)"
+                )
+
+
+def is_active(unit: str) -> bool:
+    return subprocess.run(["systemctl", "is-active", "--quiet", unit]).returncode == 0

@@ -1,0 +1,128 @@
+"""The doctor's checks of the state folder: its owner, its disk, the model and the nightly training."""
+
+import os
+import pwd
+import shutil
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from spamd.admin.access import obstacle, roots_files
+from spamd.admin.findings import Finding, fault, fine, warning
+from spamd.admin.machine import Machine, read_text
+from spamd.admin.services import CRON_FILE, ENABLED_TIMER, TIMER, is_active
+from spamd.config import Config
+from spamd.config.fields import DAY
+from spamd.model.folder import ModelFolder
+from spamd.quarantine import layout
+from spamd.store.database import reading
+from spamd.store.runs import last_run
+
+_LONGEST_PAUSE_DAYS = 2
+_CRON_PROGRAMS = ("cron", "crond")
+
+
+def check_owner(
+    config: Config, user: pwd.struct_passwd | None, config_path: Path | None
+) -> Iterator[Finding]:
+    """`user` is the daemon's, if the machine has that account."""
+    state = config.state_dir
+    if not state.is_dir():
+        yield fault(
+            f"The state folder {state} does not exist.", "Run `spamdctl setup --apply`, or mend state_dir."
+        )
+        return
+    if user is None or user.pw_uid == 0:
+        return
+    name = user.pw_name
+    if config_path and (blocking := obstacle(user, config_path, os.R_OK)):
+        yield fault(f"The daemon's user {name} cannot read {config_path}.", f"chmod a+rX {blocking}")
+    blocking = obstacle(user, state, os.W_OK | os.X_OK)
+    if blocking and blocking != state.resolve():
+        yield fault(f"The daemon's user {name} cannot reach {state}.", f"chmod a+x {blocking}")
+    elif blocking:
+        yield fault(f"The daemon's user {name} cannot write in {state}.", f"chown -hR {name} {state}")
+    elif stray := next(roots_files(state), None):
+        yield fault(
+            f"{stray} is root's, so the daemon cannot use it.", f"chown -hR --from=root {name} {state}"
+        )
+    else:
+        yield fine(f"The state folder {state} is {name}'s.")
+
+
+def check_disk(config: Config) -> Iterator[Finding]:
+    state, limits = config.state_dir, config.quarantine
+    disk = next(folder for folder in (state, *state.parents) if folder.exists())
+    free = shutil.disk_usage(disk).free / layout.MEGABYTE
+    if os.statvfs(disk).f_flag & os.ST_RDONLY:
+        yield fault(f"The disk of {state} is read-only.", "Check the disk, and mount it for writing.")
+    elif free < max(limits.min_free_megabytes, 1):
+        yield fault(
+            f"The disk of {state} is full: {free:,.0f} MB are free, under quarantine.min_free_megabytes. "
+            "Spam is delivered with a tag, and training may fail.",
+            "Free some space; `spamdctl quarantine expire` deletes what is past its retention time.",
+        )
+    else:
+        yield fine(f"The disk has {free:,.0f} MB free.")
+    layout.check_format(config)
+    if layout.measure(config).size >= limits.max_megabytes * layout.MEGABYTE:
+        yield fault(
+            "The quarantine is at its size cap, so spam is delivered with a tag.",
+            "Review it, then `spamdctl quarantine expire`; or raise quarantine.max_megabytes.",
+        )
+
+
+def check_model(config: Config, now: float) -> Finding:
+    model = ModelFolder(config.state_dir).load_active()
+    if model is None:
+        return fault("There is no model, so all mail passes unscored.", "spamd-train --ham PATH --spam PATH")
+    version, days = model.manifest.version, (now - model.manifest.created) / DAY
+    if days > config.policy.stale_after_days:
+        return fault(
+            f"Model {version} is stale, {days:.0f} days old, so spam is only tagged.",
+            "Run spamd-train. If it finds nothing new, list the users' folders in the config's `training`.",
+        )
+    return fine(f"Model {version} is sound, and {days:.0f} days old.")
+
+
+def check_schedule(machine: Machine) -> Finding:
+    if os.path.lexists(machine.at(ENABLED_TIMER)):
+        if machine.is_live and not (machine.has_systemd and is_active(TIMER)):
+            return fault(f"{TIMER} is enabled, but not running.", f"systemctl start {TIMER}")
+        return fine(f"Training is scheduled by {TIMER}.")
+    if "spamd-train" not in read_text(machine.at(CRON_FILE)):
+        return warning(
+            f"Training is scheduled neither by {TIMER} nor in {machine.at(CRON_FILE)}.",
+            "Run `spamdctl setup --apply`, unless you run spamd-train every night in some other way.",
+        )
+    if not any(name in _CRON_PROGRAMS for name in _process_names(machine)):
+        return fault(
+            "Training is left to cron, but cron is not running.", "Install cron; `service cron start`."
+        )
+    return fine("Training is scheduled by cron.")
+
+
+def check_last_training(config: Config, now: float) -> Iterator[Finding]:
+    with reading(config.state_dir) as db:
+        run = last_run(db)
+    if run is None:
+        return
+    days = (now - run.started) / DAY
+    if days > _LONGEST_PAUSE_DAYS:
+        yield fault(
+            f"Training has not run for {days:.0f} days: its timer or cron job is not running.",
+            f"Look at `systemctl status {TIMER} spamd-train`, or at cron's log and mail.",
+        )
+    elif run.outcome in ("failed", "refused", "set_aside"):
+        yield warning(
+            f"The last training ended as {run.outcome.replace('_', ' ')}: {run.reason}",
+            "Run spamd-train by hand to see its whole report.",
+        )
+    else:
+        yield fine(f"Training last ran {days * 24:.0f} hours ago.")
+
+
+def _process_names(machine: Machine) -> Iterator[str]:
+    for path in machine.at("/proc").glob("[0-9]*/comm"):
+        with suppress(OSError):  # It has ended.
+            yield read_text(path).strip()

@@ -1,0 +1,25 @@
+"""What `setup` and `doctor` share: which machine they look at, and how they print."""
+
+from pathlib import Path
+
+import click
+
+from spamd.admin.machine import SERVICE_USER
+from spamd.text import printable
+
+root_option = click.option(
+    "--root",
+    type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
+    default="/",
+    metavar="FOLDER",
+    help="Look for etc/, home/ and var/ in this folder, for a trial. No service or account is touched.",
+)
+user_option = click.option(
+    "--user", default=SERVICE_USER, show_default=True, metavar="NAME", help="The daemon's account."
+)
+
+
+def say(text: str = "", indent: int = 0) -> None:
+    """Folder names and servers' replies are not ours, so they are made harmless."""
+    for line in text.rstrip("\n").split("\n"):
+        click.echo((" " * indent + printable(line, 2000)).rstrip())

@@ -1,0 +1,141 @@
+"""spamdctl setup."""
+
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from spamd.admin.changes import Change
+from spamd.admin.machine import Machine
+from spamd.admin.mailboxes import Mailboxes, matches
+from spamd.admin.plan import Survey, mta_changes, own_changes, survey
+from spamd.admin.preview import preview
+from spamd.admin.services import Services
+from spamd.cli.error_table import held_out_figures
+from spamd.cli.machine_options import root_option, say, user_option
+from spamd.cli.running import current_config_path, warn
+from spamd.config import Config, config_file
+from spamd.config.loader import SYSTEM_CONFIG
+from spamd.errors import DataError, NotPermittedError
+from spamd.model.folder import ModelFolder
+
+_PATTERN = click.Path(path_type=Path, readable=False)
+_INDENT = 6
+
+
+@click.command("setup")
+@click.option("--apply", is_flag=True, help="Make the changes. Without this they are only shown.")
+@click.option(
+    "--ham", multiple=True, type=_PATTERN, help="Real mail, in place of what is found; * is any user."
+)
+@click.option("--spam", multiple=True, type=_PATTERN, help="Spam, in place of what is found; * is any user.")
+@click.option("--cron", is_flag=True, help="Train from cron, not from a systemd timer.")
+@click.option("--leave-mta", is_flag=True, help="Only print the mail server's lines, even with --apply.")
+@user_option
+@root_option
+def command(
+    apply: bool, ham: Sequence[Path], spam: Sequence[Path], cron: bool, leave_mta: bool, user: str, root: Path
+) -> None:
+    """Find the mail server and the mailboxes, preview a first model, and put the filter in place.
+
+    A new site only tags spam, or runs in shadow mode if another filter is found. An existing config is never
+    changed, and the command is safe to repeat.
+    """
+    machine = Machine(root, user)
+    if apply and os.geteuid() != 0:
+        raise NotPermittedError("setup --apply needs root: run it with sudo")
+    site = survey(machine, _config_path(machine), Mailboxes(_absolute(ham), _absolute(spam)))
+    services = Services(machine, site.config, site.config_path)
+    for_the_mta = mta_changes(site)
+    _show_survey(site)
+    train = not ModelFolder(site.config.state_dir).versions() and _show_preview(site.config)
+    changes = [*own_changes(site, services, cron, train), *([] if leave_mta else for_the_mta)]
+    _go_through("Changes" if apply else "Changes that --apply would make", changes, apply)
+    if leave_mta:
+        _go_through(f"Left for you to change in {site.mta.name}", for_the_mta, apply=False)
+    say("\nNext")
+    if changes and not apply:
+        say("Nothing has been changed. To go ahead, run the same command as root with --apply.", 2)
+    if not machine.has_systemd:
+        say(f"There is no systemd here: have your supervisor run `{services.daemon_command()}` as {user}.", 2)
+    say("`spamdctl doctor` checks the whole path, and `spamdctl status` shows how the filter is doing.", 2)
+    say(_way_further(site), 2)
+
+
+def _config_path(machine: Machine) -> Path:
+    given = current_config_path()
+    in_force = config_file(given) if given or machine.is_live else None
+    return (in_force or machine.at(SYSTEM_CONFIG)).absolute()
+
+
+def _absolute(patterns: Sequence[Path]) -> tuple[Path, ...]:
+    return tuple(Path(os.path.abspath(os.path.expanduser(pattern))) for pattern in patterns)
+
+
+def _show_survey(site: Survey) -> None:
+    training = site.config.training
+    say("Found")
+    say(f"Mail server   {site.mta.name}, {site.mta.config_path}", 2)
+    say(f"Other filter  {site.other_filter or 'none'}", 2)
+    say(f"Config        {'none yet' if site.new_config else f'{site.config_path}, which stays as it is'}", 2)
+    for kind, patterns in (
+        ("Real mail", training.ham),
+        ("Spam", training.spam),
+        ("Sent mail", training.sent),
+    ):
+        for place in [f"{pattern} ({len(matches([pattern])):,} found)" for pattern in patterns] or ["none"]:
+            say(f"{kind:14}{place}", 2)
+    if os.geteuid() != 0:
+        say("Only root sees every mailbox: run this with sudo.", 2)
+
+
+def _show_preview(config: Config) -> bool:
+    """Whether there is enough mail for a model."""
+    say("\nA first model")
+    try:
+        manifest = preview(config, time.time(), warn)
+    except DataError as error:
+        say(f"Not yet: {error}.", 2)
+        say("Name other mailboxes with --ham and --spam. Until there is a model, all mail is delivered.", 2)
+        return False
+    say(f"Tried on the newest {manifest.ham:,} real messages and {manifest.spam:,} spam.", 2)
+    say("\n".join(held_out_figures(manifest)), 2)
+    cost = config.profiles.named(config.profile).tag
+    for row in manifest.holdout:
+        if row.cost == cost:
+            say(
+                f"The {config.profile} profile would tag {row.spam - row.passed_spam:,} of the spam, and "
+                f"{row.blocked_ham:,} of the real mail. Spam that lies in an inbox counts as real mail here.",
+                2,
+            )
+    return True
+
+
+def _go_through(title: str, changes: Sequence[Change], apply: bool) -> None:
+    say(f"\n{title}")
+    if not changes:
+        say("None: all is in place.", 2)
+    for number, change in enumerate(changes, start=1):
+        say(f"{number:3}. {change.summary}")
+        if change.lines:
+            say(change.lines, _INDENT)
+        if apply:
+            change.make()
+
+
+def _way_further(site: Survey) -> str:
+    config, reload = site.config, f"in {site.config_path}, then `systemctl reload spamd-milter`"
+    if config.milter.shadow:
+        return (
+            "The site is in shadow mode: it takes no action, and writes only X-Spamd-Milter-* headers.\n"
+            f"To take over, turn the other filter off, and set `shadow: false` {reload}."
+        )
+    if config.policy.harshest_action == "tag":
+        return (
+            "The site is in tag-only mode: all mail is delivered, and spam has `X-Spam-Flag: YES`.\n"
+            "When `spamdctl status` and `spamdctl eval` satisfy you, let it quarantine:\n"
+            f"set `harshest_action: quarantine` {reload}."
+        )
+    return f"The site acts on spam as the {config.profile} profile says."

@@ -1,0 +1,147 @@
+"""Each usual fault is made on a site that works, and must be named with its fix."""
+
+import os
+import shutil
+import signal
+import time
+
+import psutil
+import pytest
+
+from harness import CHECKOUT
+from harness.postfix import Postfix
+from harness.processes import free_port, scratch_folder
+from harness.trial import SERVICE_USER, Trial
+from spamd.admin import mail_path
+from spamd.admin.doctor import examine
+from spamd.admin.machine import Machine
+from spamd.admin.state_checks import check_schedule
+from spamd.config import load_config
+from spamd.config.fields import DAY
+
+
+@pytest.fixture(scope="module")
+def working(as_root):
+    with scratch_folder() as folder:
+        trial = Trial(folder, Postfix(folder, chroot=True))
+        trial.add_mail()
+        trial.install()
+        with trial.daemon() as daemon:
+            yield trial, daemon
+
+
+@pytest.fixture
+def trial(working, monkeypatch):
+    trial, _ = working
+    for name in ("PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(name, trial.mta.env[name])
+    main_cf, config = (trial.mta.config_dir / "main.cf").read_text(), trial.site.config
+    with trial.mta:
+        yield trial
+    (trial.mta.config_dir / "main.cf").write_text(main_cf)
+    trial.site.config = config
+    trial.site.configure()
+
+
+def faults(trial, days_later=0):
+    path = trial.site.config_path
+    findings = examine(
+        Machine(trial.root, SERVICE_USER), load_config(path), path, time.time() + days_later * DAY
+    )
+    return "\n".join(f"{finding.text} {finding.fix}" for finding in findings if finding.level == "fault")
+
+
+def restart_with(trial, *settings):
+    trial.mta.stop()
+    trial.mta.run("postconf", "-e", *settings)
+    trial.mta.start()
+
+
+def test_a_working_site_has_no_fault_and_gets_no_mail(trial):
+    done = trial.ctl("doctor")
+    assert "takes mail and connects to the daemon" in done.stdout
+    assert trial.mta.delivered() == []
+
+
+def test_mta_not_wired(trial):
+    restart_with(trial, "smtpd_milters=")
+    done = trial.ctl("doctor", check=False)
+    assert done.returncode == 69
+    assert "smtpd_milters = { unix:spamd-milter/milter.sock, default_action=accept }" in done.stdout
+    assert "without connecting to the daemon" in done.stdout
+
+
+def test_a_path_that_the_chroot_cannot_see(trial):
+    restart_with(trial, f"smtpd_milters={trial.site.socket}")
+    found = faults(trial)
+    assert "{ unix:spamd-milter/milter.sock, default_action=accept }" in found
+    assert "is deferring mail: 451" in found
+
+
+def test_socket_permissions(trial):
+    folder = trial.mta.queue_dir / "spamd-milter"
+    folder.chmod(0o700)
+    found = faults(trial)
+    assert f"{folder} keeps it out" in found
+    assert "without connecting to the daemon" in found
+    trial.ctl("setup", "--apply")
+    assert faults(trial) == ""
+
+
+def test_a_daemon_that_is_not_there(trial):
+    trial.site.configure(milter={"socket": f"unix:{trial.mta.queue_dir}/mistyped.sock"})
+    assert "There is no socket at" in faults(trial)
+    trial.site.configure(milter={"socket": f"inet:127.0.0.1:{free_port()}"})
+    assert "The daemon is not running" in faults(trial)
+
+
+def test_a_daemon_that_hangs(working, monkeypatch):
+    trial, daemon = working
+    monkeypatch.setattr(mail_path, "_MILTER_SECONDS", 0.2)
+    processes = [psutil.Process(daemon.pid), *psutil.Process(daemon.pid).children()]
+    for process in processes:
+        process.send_signal(signal.SIGSTOP)
+    finding = mail_path.check_daemon(load_config(trial.site.config_path))
+    for process in reversed(processes):
+        process.send_signal(signal.SIGCONT)
+    assert "does not answer" in finding.text
+
+
+def test_an_mta_that_is_down(trial):
+    trial.mta.stop()
+    trial.site.configure(policy={"harshest_action": "quarantine"})
+    found = faults(trial)
+    assert f"Postfix on 127.0.0.1:{trial.mta.port} does not answer" in found
+    assert "The listener for released mail" in found
+
+
+def test_a_stale_model_and_training_that_has_stopped(trial):
+    found = faults(trial, days_later=40)
+    assert "is stale, 40 days old" in found
+    assert "Training has not run for 40 days" in found
+
+
+def test_no_model_a_damaged_one_and_roots_files(trial, scratch):
+    state = shutil.copytree(trial.site.state_dir / "models", scratch / "state/models").parent
+    shutil.chown(state, SERVICE_USER)
+    trial.site.configure(state_dir=state)
+    assert f"chown -hR --from=root {SERVICE_USER} {state}" in faults(trial)
+    next(state.glob("models/*/weights.npy")).write_bytes(b"")
+    assert "damaged" in faults(trial)
+    shutil.rmtree(state / "models")
+    assert "There is no model" in faults(trial)
+
+
+def test_cron_not_running(scratch):
+    (scratch / "etc/cron.d").mkdir(parents=True)
+    assert check_schedule(Machine(scratch)).level == "warning"
+    shutil.copy(CHECKOUT / "conf/cron/spamd-train", scratch / "etc/cron.d")
+    assert "cron is not running" in check_schedule(Machine(scratch)).text
+    os.makedirs(scratch / "proc/7")
+    (scratch / "proc/7/comm").write_text("cron\n")
+    assert check_schedule(Machine(scratch)).level == "ok"
+
+
+def test_disk_full(trial):
+    trial.site.configure(quarantine={"min_free_megabytes": shutil.disk_usage(trial.root).total})
+    assert "is full" in faults(trial)

@@ -1,0 +1,123 @@
+import pwd
+import shlex
+import shutil
+
+import pytest
+
+from harness import samples
+from harness.postfix import Postfix
+from harness.sendmail import Sendmail
+from harness.trial import SERVICE_USER, Trial
+from spamd.config import load_config
+from spamd.model.folder import ModelFolder
+
+pytestmark = pytest.mark.usefixtures("as_root")
+
+
+def snapshot(folder):
+    return {
+        path: (path.lstat().st_mode, path.lstat().st_uid, path.is_file() and path.read_bytes())
+        for path in folder.rglob("*")
+    }
+
+
+def test_without_apply_it_previews_and_changes_nothing(scratch):
+    trial = Trial(scratch, Postfix(scratch, chroot=True))
+    trial.add_mail()
+    before = snapshot(scratch)
+    shown = trial.ctl("setup").stdout
+    assert snapshot(scratch) == before
+    assert f"{trial.root}/home/*/Maildir/.Junk (2 found)" in shown
+    assert "newest 60 real messages and 30 spam" in shown
+    assert "smtpd_milters = { unix:spamd-milter/milter.sock, default_action=accept }" in shown
+    assert "harshest_action: quarantine" in shown
+
+
+@pytest.mark.parametrize("kind", [Postfix, Sendmail])
+def test_an_applied_site_tags_spam_passes_the_doctor_and_is_safe_to_repeat(scratch, kind):
+    mta = Postfix(scratch, chroot=True) if kind is Postfix else Sendmail(scratch)
+    trial = Trial(scratch, mta)
+    trial.add_mail()
+    trial.install()
+    state = trial.site.state_dir
+    assert ModelFolder(state).load_active().manifest.ham == 60
+    assert {path.owner() for path in (state, *state.rglob("*"))} == {SERVICE_USER}
+
+    before = snapshot(scratch)
+    assert "None: all is in place." in trial.ctl("setup", "--apply").stdout
+    assert snapshot(scratch) == before
+
+    with mta:
+        with trial.daemon():
+            assert "Faults: 0." in trial.ctl("doctor", check=False).stdout
+            assert mta.send(samples.gtube()).code == 250
+            assert b"X-Spam-Flag: YES" in mta.delivered()[0]
+        assert mta.send(samples.message()).code == 250
+        assert len(mta.delivered()) == 2
+
+
+def test_units_get_the_sites_paths_and_user(scratch):
+    trial = Trial(scratch, Postfix(scratch))
+    trial.ctl("setup", "--apply")
+    units = trial.root / "etc/systemd/system"
+    daemon = (units / "spamd-milter.service").read_text().splitlines()
+    assert f"ExecStart={shlex.join(map(str, trial.site.argv('spamd-milter')))}" in daemon
+    assert f"User={SERVICE_USER}" in daemon
+    assert f"ReadWritePaths={trial.mta.queue_dir}/spamd-milter" in daemon
+    assert f"ReadWritePaths={trial.root}/var/lib/spamd-milter" in (units / "spamd-train.service").read_text()
+    assert (units / "spamd-train.timer").exists()
+    assert not (trial.root / "etc/cron.d").exists()
+
+
+def test_cron_takes_the_timers_place_and_keeps_it(scratch):
+    trial = Trial(scratch, Postfix(scratch))
+    trial.ctl("setup", "--apply", "--cron")
+    trial.ctl("setup", "--apply")
+    assert f"--reuid={SERVICE_USER} " in (trial.root / "etc/cron.d/spamd-train").read_text()
+    assert not (trial.root / "etc/systemd/system/spamd-train.timer").exists()
+
+
+def test_beside_another_filter_a_site_starts_in_shadow_mode(scratch):
+    mta = Postfix(scratch, ["unix:rspamd/milter.sock"], settings={"mynetworks": "127.0.0.1 192.0.2.0/24"})
+    trial = Trial(scratch, mta)
+    shown = trial.ctl("setup", "--apply").stdout
+    config = load_config(trial.site.config_path)
+    assert config.milter.shadow
+    assert config.milter.trusted_networks == ("192.0.2.0/24",)
+    assert config.policy.harshest_action == "tag"
+    assert "rspamd, in Postfix's config" in shown
+    assert "Not yet: a model needs 20 messages" in shown
+
+
+def test_what_sudo_left_in_the_state_folder_is_given_to_the_daemon(scratch, trained_state):
+    trial = Trial(scratch, Postfix(scratch))
+    state = trial.root / "var/lib/spamd-milter"
+    shutil.copytree(trained_state, state)
+    trial.ctl("setup", "--apply")
+    assert {path.stat().st_uid for path in (state, *state.rglob("*"))} == {pwd.getpwnam(SERVICE_USER).pw_uid}
+
+
+@pytest.mark.parametrize(
+    ("config", "arguments", "complaint"),
+    [
+        ("milter: {socket: 'unix:/run/elsewhere/milter.sock'}", [], "chrooted"),
+        ("state_dir: .\nmilter: {socket: 'inet:8891'}", [], "a folder of its own"),
+        (None, ["--ham", "/nowhere/*/Maildir"], "/nowhere/*/Maildir: no such mailbox"),
+        (None, ["--user", "no-such-user"], "no user no-such-user"),
+    ],
+)
+def test_a_plan_that_cannot_work_is_refused_before_any_change(scratch, config, arguments, complaint):
+    trial = Trial(scratch, Postfix(scratch, chroot=True))
+    if config:
+        trial.site.config_path.write_text(config)
+    before = snapshot(scratch)
+    done = trial.ctl("setup", "--apply", *arguments, check=False)
+    assert done.returncode >= 64
+    assert complaint in done.stderr
+    assert snapshot(scratch) == before
+
+
+def test_without_a_mail_server_it_says_so(site):
+    done = site.ctl("setup", "--root", site.folder, check=False)
+    assert done.returncode == 69
+    assert "neither Postfix" in done.stderr

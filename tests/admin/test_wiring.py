@@ -1,0 +1,107 @@
+"""The lines that set-up gives each MTA, read back by the MTA's own tools."""
+
+import pytest
+
+from harness.postfix import Postfix as PrivatePostfix
+from spamd.admin.machine import Machine
+from spamd.admin.postfix import Postfix
+from spamd.admin.sendmail import Sendmail
+from spamd.config import Config
+from spamd.config.daemon import MilterSection
+from spamd.errors import ConfigError
+
+OURS = "{ unix:spamd-milter/milter.sock, default_action=accept }"
+OURS_IN_MASTER = "{unix:spamd-milter/milter.sock,default_action=accept}"
+DKIM_AND_VIRUS = "unix:opendkim/dkim.sock, { unix:clamav/av.sock, command_timeout=60s }"
+
+
+@pytest.fixture
+def postfix(as_root, scratch, monkeypatch):
+    mta = PrivatePostfix(scratch, chroot=True)
+    for name in ("PATH", "LD_LIBRARY_PATH"):
+        monkeypatch.setenv(name, mta.env[name])
+    return mta
+
+
+def wire(mta, socket=None):
+    """Make the changes, see that no more are wanted, and give their number."""
+    config = Config(milter=MilterSection(socket=socket or f"unix:{mta.queue_dir}/spamd-milter/milter.sock"))
+    changes = list(Postfix(mta.config_dir / "main.cf").wiring(config))
+    for change in changes:
+        change.make()
+    assert not list(Postfix(mta.config_dir / "main.cf").wiring(config))
+    return len(changes)
+
+
+def value(mta, name):
+    return mta.run("postconf", "-Ph" if "/" in name else "-h", name).strip()
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (DKIM_AND_VIRUS, f"{DKIM_AND_VIRUS}, {OURS}"),
+        ("${signers} inet:[::1]:8893", f"${{signers}}, inet:[::1]:8893, {OURS}"),
+        ("unix:spamd-milter/milter.sock unix:a.sock", f"unix:a.sock, {OURS}"),
+        ("{ unix:/run/spamd-milter/milter.sock, default_action=accept }", OURS),
+        (f"{OURS}, unix:later.sock", f"{OURS}, unix:later.sock"),
+    ],
+)
+def test_we_come_after_the_other_milters_and_alone_fail_open(postfix, before, after):
+    postfix.run("postconf", "-e", f"smtpd_milters={before}", "signers=unix:signer.sock")
+    wire(postfix)
+    assert value(postfix, "smtpd_milters") == after
+    assert value(postfix, "milter_default_action") == "tempfail"
+
+
+def test_the_original_is_kept_and_local_mail_keeps_its_milters(postfix):
+    postfix.run("postconf", "-e", f"smtpd_milters={DKIM_AND_VIRUS}", "non_smtpd_milters=$smtpd_milters")
+    original = (postfix.config_dir / "main.cf").read_text()
+    wire(postfix)
+    assert value(postfix, "non_smtpd_milters") == DKIM_AND_VIRUS
+    assert (postfix.config_dir / "main.cf.before-spamd").read_text() == original
+
+
+def test_overrides_behind_postscreen_and_on_submission_are_extended(postfix):
+    (postfix.config_dir / "master.cf").write_text(
+        "smtp inet n - y - 1 postscreen\n"
+        "smtpd pass - - y - - smtpd\n  -o { smtpd_milters = { unix:av.sock, command_timeout = 9s } }\n"
+        "submission inet n - y - - smtpd\n  -o smtpd_milters=unix:dkim.sock\n"
+        "127.0.0.1:10025 inet n - y - - smtpd\n  -o smtpd_milters=\n"
+    )
+    assert wire(postfix) == 2
+    assert (
+        value(postfix, "smtpd/pass/smtpd_milters") == f"{{unix:av.sock,command_timeout=9s}},{OURS_IN_MASTER}"
+    )
+    assert value(postfix, "submission/inet/smtpd_milters") == f"unix:dkim.sock,{OURS_IN_MASTER}"
+    assert value(postfix, "127.0.0.1:10025/inet/smtpd_milters") == ""
+    assert value(postfix, "smtpd_milters") == ""
+
+
+def test_a_tcp_socket_is_written_in_postfixs_order(postfix):
+    wire(postfix, "inet:8891@127.0.0.1")
+    assert value(postfix, "smtpd_milters") == "{ inet:127.0.0.1:8891, default_action=accept }"
+
+
+def sendmail_with(tmp_path, text):
+    (tmp_path / "sendmail.mc").write_text(text)
+    return Sendmail(tmp_path / "sendmail.mc", Machine(tmp_path))
+
+
+def test_sendmail_keeps_port_25_when_it_gains_a_listener(tmp_path):
+    mta = sendmail_with(tmp_path, "dnl DAEMON_OPTIONS(`Port=smtp')\nMAILER(`smtp')")
+    for change in mta.release_listener(Config()):
+        change.make()
+    assert "MAILER(`smtp')\nDAEMON_OPTIONS(`Name=MTA')" in mta.config_path.read_text()
+    assert mta.smtp_address() == ("127.0.0.1", 25)
+    assert not list(mta.release_listener(Config()))
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [("S=local:/run/spamd-milter/milter.sock, F=T", "stops mail"), ("S=unix:/run/old.sock", "does not name")],
+)
+def test_a_wrong_sendmail_line_is_named_with_the_right_one(tmp_path, options, problem):
+    mta = sendmail_with(tmp_path, f"INPUT_MAIL_FILTER(`spamd-milter', `{options}')dnl\n")
+    with pytest.raises(ConfigError, match=f"{problem}.*should be INPUT_MAIL_FILTER"):
+        list(mta.wiring(Config()))
