@@ -8,7 +8,7 @@ from spamd.features import History, Reading
 from spamd.features.tokens import token_names
 from spamd.model import Model
 from spamd.model.members import token_shares
-from spamd.model.stacker import signal_values
+from spamd.model.stacker import regressed, signal_values
 
 
 class Explanation(NamedTuple):
@@ -25,21 +25,21 @@ def explain(model: Model, reading: Reading, history: History) -> Explanation:
         tokens, terms = reading.features.tokens, reading.terms
     else:
         tokens, terms = reading.features.excerpts[excerpt], reading.excerpt_terms[excerpt]
-    stacker = model.manifest.stacker
+    stacker, evidence = model.manifest.stacker, model.evidence(tokens)
+    values = signal_values(reading.features.signals, history)
+    regression = max(stacker.plain, stacker.padded, key=lambda each: regressed(each, evidence, values))
+
     shares = token_shares(model.vocabulary, model.weights, tokens)
-    weights = np.sum([stacker.members[member] * share for member, share in shares.items()], axis=0)
+    weights = np.sum([weight * shares[vote] for vote, weight in regression.votes.items()], axis=0)
     names = token_names(terms)
     words = [
         (names[token], weight)
         for token, weight in zip(tokens.tolist(), weights.tolist(), strict=True)
         if weight
     ]
-    signals = [
-        (name.upper(), stacker.signals.get(name, 0.0) * value)
-        for name, value in signal_values(reading.features.signals, history).items()
-    ]
+    signals = [(name.upper(), regression.signals.get(name, 0.0) * value) for name, value in values.items()]
     return Explanation(
-        stacker.intercept,
+        regression.intercept,
         sorted(words, key=lambda word: -word[1]),
         sorted(signals, key=lambda signal: -signal[1]),
     )

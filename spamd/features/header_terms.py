@@ -44,7 +44,10 @@ def _field_words(name: str, value: str) -> list[bytes]:
         return []
     if name.endswith("-signature"):
         return split_words(" ".join(_SIGNATURE_TAGS.findall(value) + _SIGNED_FIELDS.findall(value)))
-    return split_words(decode_words(value)[:_FIELD_LENGTH])
+    words = split_words(decode_words(value)[:_FIELD_LENGTH])
+    if name in ("from", "to", "reply-to"):
+        words += _LETTER_RUNS.sub(b"x", _shape(value[:80])).split()
+    return words
 
 
 def header_terms(headers: Headers, subject_words: list[bytes]) -> list[tuple[str, list[bytes]]]:

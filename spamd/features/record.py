@@ -56,5 +56,7 @@ class Features:
 def similarity(first: bytes, second: bytes) -> float:
     """The share of word pairs that two messages have in common, estimated from their sketches."""
     ours, theirs = (set(struct.unpack(f"<{len(sketch) // 4}I", sketch)) for sketch in (first, second))
+    if ours.isdisjoint(theirs):
+        return 0.0
     sample = sorted(ours | theirs)[:SKETCH_SIZE]
-    return len(ours.intersection(theirs, sample)) / len(sample) if sample else 0.0
+    return len(ours.intersection(theirs, sample)) / len(sample)

@@ -68,13 +68,16 @@ def _in_order(terms: Terms) -> Tokens:
     )
 
 
-def hash_terms(terms: Terms) -> Tokens:
-    """Sorted, each once."""
-    tokens = _in_order(terms)
+def distinct(tokens: Tokens) -> Tokens:
+    """Sorted, each once: several times faster than np.unique. It sorts its argument in place."""
     tokens.sort()
     is_new = np.ones(len(tokens), bool)
     np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
     return tokens[is_new]
+
+
+def hash_terms(terms: Terms) -> Tokens:
+    return distinct(_in_order(terms))
 
 
 def _labelled(groups: Sequence[tuple[str, list[bytes]]]) -> Iterator[tuple[str, str]]:

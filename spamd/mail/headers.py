@@ -1,7 +1,8 @@
 """A header block in, its fields out.
 
-As in Postfix, the block ends at the first line that is empty or is no header. Of a block past the limits,
-the first and the last fields are kept, so that padding at either end hides nothing.
+The block ends at an empty line or where text begins; like a mail client, we step over one stray line that
+has headers after it. Of a block past the limits, the first and the last fields are kept, so that padding at
+either end hides nothing.
 """
 
 import re
@@ -10,12 +11,14 @@ from spamd.mail import limits
 from spamd.mail.encoded_words import decode_words
 from spamd.mail.window import Raw
 
+_NAME = rb"[!-9;-~]++[ \t]*+:"
+_STRAY_LINE = rb"(?!--)[^\r\n]{1,400}+\r?\n(?=[\w-]++: )"
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf)?(?:>?From (?!\s*:).*\n)?")
-_FIELD_START = re.compile(rb"[!-9;-~]++[ \t]*+:")
-_BLOCK_END = re.compile(rb"\n(?![ \t]|[!-9;-~]++[ \t]*+:)")
+_FIELD_START = re.compile(rb"%s|%s.*\n(?:[ \t]|%s)" % (_NAME, _STRAY_LINE, _NAME))
+_BLOCK_END = re.compile(rb"\n(?![ \t]|%s|%s)" % (_NAME, _STRAY_LINE))
 _FIELD_BREAK = re.compile(r"\n(?![ \t])")
 _FIRST_LOOK = 4096
-_LONGEST_NAME = 1000
+_LOOK_AHEAD = 2000
 
 
 class Headers:
@@ -39,7 +42,7 @@ class Headers:
 
 def read_headers(raw: Raw, start: int = 0) -> tuple[Headers, int]:
     """The headers that begin at `start`, and where their body begins."""
-    opening = raw[start : start + _LONGEST_NAME]
+    opening = raw[start : start + _LOOK_AHEAD]
     preamble = _PREAMBLE.match(opening)
     skipped = preamble.end() if preamble else 0
     start += skipped
@@ -62,7 +65,7 @@ def read_headers(raw: Raw, start: int = 0) -> tuple[Headers, int]:
 def _block_end(raw: Raw, start: int) -> int:
     step = _FIRST_LOOK
     while start < len(raw):
-        found = _BLOCK_END.search(raw[start : start + step + _LONGEST_NAME])
+        found = _BLOCK_END.search(raw[start : start + step + _LOOK_AHEAD])
         if found and found.start() < step:
             return start + found.end()
         start += step
@@ -74,6 +77,7 @@ def _fields(block: bytes) -> list[tuple[str, str]]:
     fields = []
     for line in _FIELD_BREAK.split(block.decode(errors="replace").replace("\r", "")):
         name, colon, value = line.partition(":")
-        if colon:
-            fields.append((name.rstrip().lower(), value.replace("\n", "").strip()[: limits.FIELD_CHARACTERS]))
+        name = name.rstrip().lower()
+        if colon and " " not in name:
+            fields.append((name, value.replace("\n", "").strip()[: limits.FIELD_CHARACTERS]))
     return fields

@@ -17,19 +17,23 @@ class Holdout(Struct, frozen=True):
     passed_spam: int
 
 
-class Stacker(Struct, frozen=True):
-    """A logistic regression over the members' scores and the named signals."""
+class Regression(Struct, frozen=True):
+    """A logistic regression over the members' votes and the named signals."""
 
     intercept: float
-    members: dict[str, float]
+    votes: dict[str, float]
     signals: dict[str, float]
 
 
-class Guard(Struct, frozen=True):
-    """How much of a message's headers is usually known to this model."""
+class Stacker(Struct, frozen=True):
+    plain: Regression
+    # Reads only the votes that innocent words added to a spam can hardly move.
+    padded: Regression
 
-    usual_familiarity: float
-    lowest_familiarity: float
+
+class Guard(Struct, frozen=True):
+    # The share of header tokens known to the model that nine in ten held-out spams reach.
+    familiarity: float
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

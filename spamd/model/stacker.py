@@ -1,12 +1,10 @@
-"""Joins the members and the named signals into one calibrated figure."""
+"""Joins the members' votes and the named signals into calibrated log odds."""
 
 import math
 
 from spamd.features import SIGNAL_NAMES, History
-from spamd.model.manifest import Stacker
+from spamd.model.manifest import Regression, Stacker
 from spamd.model.members import Evidence
-
-MEMBERS = ("bayes", "logistic")
 
 
 def signal_values(signals: bytes, history: History) -> dict[str, float]:
@@ -19,11 +17,15 @@ def signal_values(signals: bytes, history: History) -> dict[str, float]:
     return values
 
 
-def stacked(stacker: Stacker, evidence: Evidence, signals: dict[str, float]) -> float:
-    """Log odds of spam."""
-    total = stacker.intercept
-    for name, weight in stacker.members.items():
-        total += weight * getattr(evidence, name)
+def regressed(regression: Regression, evidence: Evidence, signals: dict[str, float]) -> float:
+    total = regression.intercept
+    for name, weight in regression.votes.items():
+        total += weight * evidence.votes[name]
     for name, value in signals.items():
-        total += stacker.signals.get(name, 0.0) * value
+        total += regression.signals.get(name, 0.0) * value
     return total
+
+
+def stacked(stacker: Stacker, evidence: Evidence, signals: dict[str, float]) -> float:
+    """A message is spam if it is either plain spam or spam padded with innocent words."""
+    return max(regressed(stacker.plain, evidence, signals), regressed(stacker.padded, evidence, signals))

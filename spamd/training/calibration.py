@@ -1,30 +1,57 @@
 """Fits the stacker and the guard on out-of-fold evidence."""
 
-from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from spamd.features import SIGNAL_NAMES, History
 from spamd.features.signals import TRICKS
-from spamd.model.manifest import Guard, Stacker
-from spamd.model.members import Evidence
-from spamd.model.stacker import MEMBERS
+from spamd.model.manifest import Guard, Regression, Stacker
+from spamd.model.members import Evidence, Vector
 from spamd.training.logistic import sigmoid
 
-Vector = NDArray[np.float64]
-
+_PLAIN_VOTES = (
+    "bayes_header",
+    "bayes_structure",
+    "bayes_words",
+    "bayes_pairs",
+    "logistic_header",
+    "logistic_body",
+)
+_PADDED_VOTES = (
+    "bayes_header",
+    "bayes_structure",
+    "bayes_pairs",
+    "logistic_header",
+    "logistic_pairs",
+    "spam_words",
+)
 _SIGNALS = (*SIGNAL_NAMES, *History._fields)
-_MEMBER_PENALTY = 1.0
-_SIGNAL_PENALTY = 4.0
+_VOTE_PENALTY = 0.3
+_SIGNAL_PENALTY = 2.0
 _INTERCEPT_PENALTY = 0.3
 # The odds of spam that we assume before reading a message stay in this range, whatever the folders' sizes.
 _PRIOR_ODDS = (0.5, 1.0)
+# The log odds that a spam is padded.
+_PADDED_PRIOR = -1.0
+_UNFAMILIAR_SHARE = 0.1
 
 
-def _regress(inputs: Vector, is_spam: NDArray[np.bool_], weights: Vector, penalties: Vector) -> Vector:
+class Trial(NamedTuple):
+    """A message, as seen by members that were fitted without it."""
+
+    evidence: Evidence
+    signals: dict[str, float]
+    is_spam: bool
+    weight: float
+
+
+def _regress(
+    inputs: Vector, is_spam: NDArray[np.bool_], weights: Vector, penalties: Vector, start: Vector
+) -> Vector:
     """Ridge logistic regression by Newton's method."""
-    coefficients = np.zeros(inputs.shape[1])
+    coefficients = start.copy()
     for _ in range(50):
         chance = sigmoid(inputs @ coefficients)
         gradient = inputs.T @ (weights * (chance - is_spam)) + penalties * coefficients
@@ -44,41 +71,45 @@ def _balanced(weights: Vector, is_spam: NDArray[np.bool_]) -> Vector:
     return weights * np.where(is_spam, min(factor, 1), min(1 / factor, 1))
 
 
-def fit_stacker(
-    evidence: Sequence[Evidence],
-    signals: Sequence[dict[str, float]],
-    is_spam: NDArray[np.bool_],
-    weights: Vector,
-) -> Stacker:
-    names = (*MEMBERS, *_SIGNALS, "intercept")
+def _fit_regression(votes: tuple[str, ...], trials: list[Trial], offset: float) -> Regression:
+    names = (*votes, *_SIGNALS, "intercept")
     column = {name: index for index, name in enumerate(names)}
-    inputs = np.zeros((len(evidence), len(names)))
+    inputs = np.zeros((len(trials), len(names)))
     inputs[:, -1] = 1
-    for name in MEMBERS:
-        inputs[:, column[name]] = [getattr(each, name) for each in evidence]
-    for row, values in zip(inputs, signals, strict=True):
-        for name, value in values.items():
+    inputs[:, : len(votes)] = [[trial.evidence.votes[vote] for vote in votes] for trial in trials]
+    for row, trial in zip(inputs, trials, strict=True):
+        for name, value in trial.signals.items():
             row[column[name]] = value
+    is_spam = np.array([trial.is_spam for trial in trials])
+    weights = _balanced(np.array([trial.weight for trial in trials]), is_spam)
 
     penalties = np.array(
-        [_MEMBER_PENALTY] * len(MEMBERS) + [_SIGNAL_PENALTY] * len(_SIGNALS) + [_INTERCEPT_PENALTY]
+        [_VOTE_PENALTY] * len(votes) + [_SIGNAL_PENALTY] * len(_SIGNALS) + [_INTERCEPT_PENALTY]
     )
-    never_negative = np.isin(names, (*MEMBERS, *TRICKS))
-    weights = _balanced(weights, is_spam)
+    never_negative = np.isin(names, (*votes, *TRICKS))
+    coefficients = np.zeros(len(names))
     while True:
-        coefficients = _regress(inputs, is_spam, weights, penalties)
+        coefficients = _regress(inputs, is_spam, weights, penalties, coefficients)
         wrong_way = never_negative & (coefficients < 0)
         if not wrong_way.any():
             break
-        inputs[:, wrong_way] = 0
+        inputs[:, wrong_way] = coefficients[wrong_way] = 0
     fitted = dict(zip(names, coefficients.tolist(), strict=True))
-    return Stacker(
-        fitted["intercept"],
-        {name: fitted[name] for name in MEMBERS},
+    return Regression(
+        fitted["intercept"] + offset,
+        {name: fitted[name] for name in votes},
         {name: fitted[name] for name in _SIGNALS},
     )
 
 
-def fit_guard(evidence: Sequence[Evidence], is_spam: NDArray[np.bool_], weights: Vector) -> Guard:
-    lowest, usual = np.quantile([each.familiarity for each in evidence], (0.05, 0.5)).tolist()
-    return Guard(usual, lowest)
+def fit_stacker(trials: list[Trial], padded_spam: list[Trial]) -> Stacker:
+    ham = [trial for trial in trials if not trial.is_spam]
+    return Stacker(
+        plain=_fit_regression(_PLAIN_VOTES, trials, 0),
+        padded=_fit_regression(_PADDED_VOTES, ham + padded_spam, _PADDED_PRIOR),
+    )
+
+
+def fit_guard(trials: list[Trial]) -> Guard:
+    familiarities = [trial.evidence.familiarity for trial in trials if trial.is_spam]
+    return Guard(float(np.quantile(familiarities, _UNFAMILIAR_SHARE)))

@@ -4,7 +4,8 @@ The members are fitted once for each fold and once on everything. The stacker an
 the out-of-fold evidence alone. The same mail always gives the same model.
 """
 
-from collections import Counter
+import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
@@ -16,12 +17,12 @@ from spamd.features import TOKENIZER_VERSION
 from spamd.features.tokens import Tokens
 from spamd.model import Manifest, Model, Score
 from spamd.model.ensemble import conclude
-from spamd.model.manifest import Holdout
+from spamd.model.manifest import Guard, Holdout, Stacker
 from spamd.model.members import Evidence, weigh
 from spamd.model.stacker import signal_values
 from spamd.policy.costs import COSTS, confusion
 from spamd.policy.ranking import auc
-from spamd.training.calibration import fit_guard, fit_stacker
+from spamd.training.calibration import Trial, fit_guard, fit_stacker
 from spamd.training.examples import Example
 from spamd.training.folds import deal_groups, near_duplicate_groups
 from spamd.training.member_fit import STEPS, fit_members
@@ -34,22 +35,11 @@ _FEW_FOLDS = 3
 _MUCH_MAIL = 20_000
 _MOST_COPIES = 4
 _MOST_PADDED = 4000
-_PADDED_WEIGHT = 0.5
-_PADDED_STACKER_WEIGHT = 0.2
 
 
 class Fitted(NamedTuple):
     model: Model
     held_out: list[Score]
-
-
-class _Lessons(NamedTuple):
-    """The messages that the members learn from: the chosen examples, then padded copies of some of them."""
-
-    tokens: list[Tokens]
-    origins: NDArray[np.intp]
-    weights: NDArray[np.float64]
-    genuine: int
 
 
 def _require_both_classes(examples: Sequence[Example]) -> None:
@@ -65,93 +55,87 @@ def _require_both_classes(examples: Sequence[Example]) -> None:
         )
 
 
-def _lessons(examples: Sequence[Example], groups: NDArray[np.intp], is_spam: NDArray[np.bool_]) -> _Lessons:
-    """Of many near-copies only the last few are kept, and together they count as at most two messages."""
-    kinds = 2 * groups + is_spam
-    seen: Counter[int] = Counter()
-    kept = []
-    for index in sorted(range(len(examples)), key=lambda index: (not examples[index].trusted, -index)):
-        seen[kinds[index]] += 1
-        if seen[kinds[index]] <= _MOST_COPIES:
-            kept.append(index)
-    chosen = np.array(sorted(kept))
-    weights = np.array([examples[index].weight for index in chosen]) / np.sqrt(
-        np.bincount(kinds[chosen])[kinds[chosen]]
-    )
-    tokens = [examples[index].features.tokens for index in chosen]
+def _lessons(examples: Sequence[Example], groups: NDArray[np.intp]) -> dict[int, float]:
+    """Which examples to learn from, and their weights. Near-copies together count as at most two."""
+    copies: defaultdict[tuple[int, bool], list[int]] = defaultdict(list)
+    for index, (example, group) in enumerate(zip(examples, groups.tolist(), strict=True)):
+        copies[group, example.is_spam].append(index)
+    lessons = {}
+    for indexes in copies.values():
+        kept = sorted(indexes, key=lambda index: examples[index].trusted)[-_MOST_COPIES:]
+        lessons |= {index: examples[index].weight / math.sqrt(len(kept)) for index in kept}
+    return dict(sorted(lessons.items()))
 
-    spam, ham = np.flatnonzero(is_spam[chosen]), np.flatnonzero(~is_spam[chosen])
-    to_pad = spam[:: len(spam) // _MOST_PADDED + 1]
-    copies = padded_copies(*([tokens[index] for index in some] for some in (to_pad, ham, spam)))
-    return _Lessons(
-        tokens + copies,
-        np.concatenate((chosen, chosen[to_pad])),
-        np.concatenate((weights, weights[to_pad] * _PADDED_WEIGHT)),
-        len(chosen),
+
+def _padded(examples: Sequence[Example], indexes: list[int]) -> dict[int, Tokens]:
+    """A padded copy of each spam among the chosen examples, or of an even sample of them."""
+    spam = [index for index in indexes if examples[index].is_spam]
+    spam = spam[:: len(spam) // _MOST_PADDED + 1]
+    ham = [examples[index].features.tokens for index in indexes if not examples[index].is_spam]
+    return dict(
+        zip(spam, padded_copies([examples[index].features.tokens for index in spam], ham), strict=True)
     )
 
 
 def fit(examples: Sequence[Example], now: float, progress: Callable[[float], None] | None = None) -> Fitted:
-    """`examples` are best given oldest first."""
+    """`examples` are best given oldest first. `progress` hears what share of the work is done."""
     _require_both_classes(examples)
     is_spam = np.array([example.is_spam for example in examples])
-    trusted = np.array([example.trusted for example in examples])
     groups = near_duplicate_groups([example.features for example in examples])
-    lessons = _lessons(examples, groups, is_spam)
-    fold_count = _FEW_FOLDS if lessons.genuine > _MUCH_MAIL else _FOLDS
+    lessons = _lessons(examples, groups)
+    fold_count = _FEW_FOLDS if len(lessons) > _MUCH_MAIL else _FOLDS
     folds = deal_groups(groups, is_spam, fold_count)
-    ticks = iter(np.linspace(0, 1, STEPS + fold_count + 1)[1:].tolist())
+    shares_done = iter(np.linspace(0, 1, STEPS + fold_count + 1)[1:].tolist())
 
     def tick() -> None:
         if progress:
-            progress(next(ticks))
+            progress(next(shares_done))
 
-    vocabulary, fewest = choose_vocabulary(lessons.tokens[: lessons.genuine])
-    is_padded = np.arange(len(lessons.tokens)) >= lessons.genuine
+    chosen = list(lessons)
+    tokens = [examples[index].features.tokens for index in chosen]
+    vocabulary, fewest = choose_vocabulary(tokens)
     # The last column holds nothing out: it is the model itself.
-    trained_on = folds[lessons.origins, None] != np.arange(fold_count + 1)
-    members = fit_members(
-        token_matrix(vocabulary, lessons.tokens),
-        is_spam[lessons.origins],
-        is_padded,
-        lessons.weights[:, None] * trained_on,
-        fewest,
-        tick,
-    )
+    weights = (folds[chosen, None] != np.arange(fold_count + 1)) * np.array(list(lessons.values()))[:, None]
+    members = fit_members(token_matrix(vocabulary, tokens), is_spam[chosen], weights, fewest, tick)
 
+    truth = [index for index in chosen if examples[index].trusted]
+    padded = _padded(examples, truth)
+    signals = [signal_values(example.features.signals, example.history) for example in examples]
     views: dict[int, list[Evidence]] = {}
-    padded: dict[int, Evidence] = {}
+    padded_trials = []
     for fold in range(fold_count):
         table = members.table(fold)
         for index in np.flatnonzero(folds == fold).tolist():
             features = examples[index].features
-            views[index] = [
-                weigh(vocabulary, table, tokens) for tokens in (features.tokens, *features.excerpts)
-            ]
-        for lesson in np.flatnonzero(is_padded & ~trained_on[:, fold]).tolist():
-            padded[lesson] = weigh(vocabulary, table, lessons.tokens[lesson])
+            views[index] = [weigh(vocabulary, table, each) for each in (features.tokens, *features.excerpts)]
+            if index in padded:
+                evidence = weigh(vocabulary, table, padded[index])
+                padded_trials.append(Trial(evidence, signals[index], True, lessons[index]))
         tick()
 
-    signals = [signal_values(example.features.signals, example.history) for example in examples]
-    truth = np.flatnonzero(trusted[lessons.origins])
-    origins = lessons.origins[truth]
-    evidence = [padded.get(lesson) or views[origin][0] for lesson, origin in zip(truth, origins, strict=True)]
-    weights = (lessons.weights * np.where(is_padded, _PADDED_STACKER_WEIGHT, 1))[truth]
-    stacker = fit_stacker(evidence, [signals[origin] for origin in origins], is_spam[origins], weights)
-    guard = fit_guard(evidence, is_spam[origins], weights)
+    trials = [
+        Trial(views[index][0], signals[index], examples[index].is_spam, lessons[index]) for index in truth
+    ]
+    stacker, guard = fit_stacker(trials, padded_trials), fit_guard(trials)
     held_out = [conclude(stacker, guard, views[index], signals[index]) for index in range(len(examples))]
+    manifest = _manifest(examples, held_out, stacker, guard, now)
+    return Fitted(Model(manifest, vocabulary, members.table(fold_count)), held_out)
 
-    log_odds, labels = np.array([score.log_odds for score in held_out])[trusted], is_spam[trusted]
-    manifest = Manifest(
+
+def _manifest(
+    examples: Sequence[Example], held_out: list[Score], stacker: Stacker, guard: Guard, now: float
+) -> Manifest:
+    log_odds = [score.log_odds for score, example in zip(held_out, examples, strict=True) if example.trusted]
+    labels = [example.is_spam for example in examples if example.trusted]
+    spam = sum(example.is_spam for example in examples)
+    return Manifest(
         tokenizer_version=TOKENIZER_VERSION,
         created=now,
-        ham=int((~is_spam).sum()),
-        spam=int(is_spam.sum()),
-        tested_ham=int((~labels).sum()),
+        ham=len(examples) - spam,
+        spam=spam,
+        tested_ham=labels.count(False),
         holdout=tuple(Holdout(cost, *confusion(log_odds, labels, cost)) for cost in COSTS),
         holdout_auc=auc(log_odds, labels),
         stacker=stacker,
         guard=guard,
     )
-    fit.debug = (views, padded, lessons, folds)  # type: ignore[attr-defined]
-    return Fitted(Model(manifest, vocabulary, members.table(fold_count)), held_out)

@@ -12,7 +12,7 @@ from spamd.training.logistic import Matrix, fit_combination
 
 STEPS = 16
 _BAYES_PRIOR_STRENGTH = 0.1
-_DECISIVE_LOG_ODDS = 2.5
+_DECISIVE_LOG_ODDS = 3.0
 _SCALE_POWER = 1.5
 _COST = 300.0
 
@@ -46,17 +46,15 @@ def _per_token(matrix: csr_array, per_message: NDArray[np.generic]) -> PerToken:
 def fit_members(
     matrix: csr_array,
     is_spam: NDArray[np.bool_],
-    is_padded: NDArray[np.bool_],
     weights: Matrix,
     fewest: int,
     tick: Callable[[], None],
 ) -> Members:
     """`weights` is 0 where a fold holds a message out. Each class counts the same, however large it is."""
-    genuine = weights * ~is_padded[:, None]
-    spam, ham = genuine * is_spam[:, None], genuine * ~is_spam[:, None]
+    spam, ham = weights * is_spam[:, None], weights * ~is_spam[:, None]
     spam_total, ham_total = (np.maximum(side.sum(0), 1e-9).astype(np.float32) for side in (spam, ham))
     in_spam, in_ham = _per_token(matrix, spam), _per_token(matrix, ham)
-    known = _per_token(matrix, genuine > 0) >= fewest
+    known = _per_token(matrix, weights > 0) >= fewest
 
     # Counts as if both classes had the same size.
     size = 2 / (1 / spam_total + 1 / ham_total)
