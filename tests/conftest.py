@@ -8,6 +8,7 @@ from harness.postfix import Postfix
 from harness.processes import scratch_folder
 from harness.sendmail import Sendmail
 from harness.site import Site
+from tests.learning import Learner
 
 
 @pytest.fixture
@@ -57,3 +58,13 @@ def as_root():
 @pytest.fixture(params=[Postfix, Sendmail], ids=["postfix", "sendmail"])
 def mta_kind(request, as_root):
     return request.param
+
+
+@pytest.fixture
+def learner(site):
+    return Learner(site)
+
+
+@pytest.fixture
+def trained_learner(trained_site):
+    return Learner(trained_site)

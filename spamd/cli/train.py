@@ -47,6 +47,8 @@ def _report(config: Config, night: Night) -> Iterator[str]:
         yield f"{count:,} {result.format(label=label)}"
     if night.intake.opinions:
         yield f"{night.intake.opinions:,} noted as the filter's own opinion, which nobody has confirmed"
+    if night.aged_out:
+        yield f"{night.aged_out:,} aged out of the window"
     models = ModelFolder(config.state_dir)
     if night.run.version is None:
         yield f"Nothing new to train on: model {models.active()} stays."

@@ -28,6 +28,7 @@ from spamd.text import printable
 # So that no account can push everyone else's labels out of the window.
 LESSONS_A_DAY = 1000
 _THREADS = 4
+_PAUSE_SECONDS = 0.2
 _CREDENTIALS = struct.Struct("iII")
 
 
@@ -57,8 +58,13 @@ class LearnServer:
 
     def _serve(self, listener: socket.socket) -> None:
         while self._listener is listener:
-            # A caller that stalls or vanishes is no fault of ours.
-            with suppress(OSError), listener.accept()[0] as connection:
+            try:
+                connection = listener.accept()[0]
+            except OSError:
+                # We were stopped, or are out of descriptors for now.
+                time.sleep(_PAUSE_SECONDS)
+                continue
+            with connection, suppress(OSError):
                 connection.sendall(msgspec.json.encode(self._answer(connection)) + b"\n")
 
     def _answer(self, connection: socket.socket) -> Reply:

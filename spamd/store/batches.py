@@ -34,6 +34,15 @@ def change_batches(db: Connection, batches: Collection[Batch], state: State) -> 
     change_lessons(db, (row[0] for row in rows if row[1:] in wanted), state)
 
 
+def set_aside(db: Connection, night: int, teachers: Collection[tuple[Source, str, bool]]) -> None:
+    """This night's lessons, by source, user and whether they are corrections."""
+    query = """SELECT id, source, "user", corrects FROM lessons
+               WHERE coalesce(night, :night) = :night AND state = 'counted' AND authority > 0
+               AND label <> 'forget'"""
+    rows = db.execute(query, {"night": night}).fetchall()
+    change_lessons(db, (row[0] for row in rows if row[1:] in teachers), "set aside")
+
+
 def change_lessons(db: Connection, ids: Iterable[int], state: State) -> None:
     changed: set[bytes] = set()
     for number in ids:

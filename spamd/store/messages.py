@@ -18,7 +18,6 @@ class CachedMessage(NamedTuple):
 
 class LabelRow(NamedTuple):
     identity: bytes
-    lesson: int
     is_spam: bool
     trusted: bool
     user: str
@@ -59,12 +58,12 @@ def cache_message(db: Connection, identity: bytes, message: CachedMessage) -> No
 
 def labelled_messages(db: Connection) -> Iterator[tuple[LabelRow, bytes]]:
     """Each label with its message's features, in no order."""
-    query = """SELECT identity, lesson, label = 'spam', trusted, "user", source, acted, taught, corrects,
+    query = """SELECT identity, label = 'spam', trusted, "user", source, acted, taught, corrects,
                       night, state, arrived, sender, domain, replies, links, features
                FROM labels JOIN messages USING (identity)"""
     for row in db.execute(query):
-        keys = Keys(row[12], row[13], unpack_keys(row[14]), unpack_keys(row[15]))
-        yield LabelRow._make((*row[:12], keys)), row[16]
+        keys = Keys(row[11], row[12], unpack_keys(row[13]), unpack_keys(row[14]))
+        yield LabelRow._make((*row[:11], keys)), row[15]
 
 
 def delete_messages(db: Connection, identities: Iterable[bytes]) -> None:

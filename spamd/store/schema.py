@@ -35,7 +35,7 @@ CREATE INDEX lessons_by_user ON lessons ("user", taught);
 CREATE INDEX lessons_immediate ON lessons ("user", acted) WHERE immediate = 1;
 
 CREATE VIEW labels AS
-SELECT id AS lesson, identity, label, authority > 0 AS trusted, "user", source,
+SELECT identity, label, authority > 0 AS trusted, "user", source,
     acted, taught, corrects, night, state
 FROM lessons WHERE decides = 1 AND label <> 'forget';
 

@@ -22,7 +22,7 @@ from spamd.mail.mailboxes import require_readable
 from spamd.model import Model
 from spamd.model.folder import ModelFolder
 from spamd.store import runs
-from spamd.store.batches import change_lessons, take_in
+from spamd.store.batches import set_aside, take_in
 from spamd.store.corrections import expire_corrections
 from spamd.store.database import transaction, writing
 from spamd.store.history import replace_reputations
@@ -52,6 +52,7 @@ class Night(NamedTuple):
     run: Run
     intake: Intake
     set_aside: list[Suspect]
+    aged_out: int
 
 
 def train(
@@ -81,7 +82,7 @@ def train(
         run = run._replace(finished=clock())
         runs.finish_run(db, run)
         _tidy(db, config, run)
-    return Night(run, intake, trainer.set_aside)
+    return Night(run, intake, trainer.set_aside, trainer.aged_out)
 
 
 def _read_sources(sources: Sources, ham: Sequence[Path], spam: Sequence[Path]) -> Intake:
@@ -111,6 +112,7 @@ class _Trainer:
     run: Run
     observer: Observer
     set_aside: list[Suspect] = field(default_factory=list)
+    aged_out: int = 0
 
     def __post_init__(self) -> None:
         self._models = ModelFolder(self.config.state_dir)
@@ -147,6 +149,7 @@ class _Trainer:
         # Only now, or a bad batch could push sound labels out of the window.
         with transaction(self.db):
             trim_store(self.db, too_old, training, now)
+        self.aged_out = len(too_old)
         human_digest, opinion_digest = self._digests(entries)
         run = self.run._replace(human_digest=human_digest, opinion_digest=opinion_digest)
         if self._incumbent:
@@ -181,9 +184,11 @@ class _Trainer:
 
     def _sets_aside(self, new: Sequence[Labelled], contradicted: set[bytes]) -> bool:
         suspects = suspect_batches([each.row for each in new], contradicted) if contradicted else []
-        with transaction(self.db):
-            change_lessons(self.db, (row.lesson for suspect in suspects for row in suspect.rows), "set aside")
-        self.set_aside += suspects
+        if suspects:
+            teachers = {(row.source, row.user, row.corrects) for suspect in suspects for row in suspect.rows}
+            with transaction(self.db):
+                set_aside(self.db, self.run.night, teachers)
+            self.set_aside += suspects
         return bool(suspects)
 
     def _fit(self, labelled: Sequence[Labelled]) -> tuple[Model, Scorecard]:

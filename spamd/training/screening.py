@@ -18,9 +18,10 @@ from spamd.store.messages import LabelRow
 _TYPICAL = 0.75
 _FEWEST_SCORES = 10
 _FEWEST_CONTRADICTED = 8
-# Three wrong labels in ten give about 0.2; sound ones, next to nothing.
-_SHARP_SHARE = 0.1
-_SHARP_SHARE_OF_CORRECTIONS = 0.4
+# More than half of all wrong labels are contradicted, and at most 2% of sound ones, even on unfamiliar mail.
+_SHARP_SHARE = 0.06
+# Corrections are drawn from a model's errors alone, so far more of the sound ones are.
+_SHARP_SHARE_OF_CORRECTIONS = 0.3
 
 
 class Bounds(NamedTuple):

@@ -1,0 +1,86 @@
+import os
+import pwd
+import sqlite3
+import time
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from harness import samples
+from spamd.errors import DataError, TemporaryError
+from spamd.store.database import database_path, reading, transaction, writing
+from spamd.store.lessons import count_labels
+from spamd.store.runs import last_run
+from spamd.store.schema import FORMAT_VERSION
+from spamd.training.collect import stored_mail
+
+SAMPLE = Path(__file__).with_name("format-1.sql")
+INVOICE = b"From: billing@shop.example\nSubject: Invoice\n\nPay the enclosed invoice today or else.\n"
+
+
+def test_a_missing_database_reads_as_empty_and_is_not_created(tmp_path):
+    with reading(tmp_path / "state") as db:
+        assert count_labels(db) == (0, 0, 0, 0)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_database_of_the_first_format_opens_whole_and_trains(learner):
+    learner.site.state_dir.mkdir()
+    with closing(sqlite3.connect(database_path(learner.site.state_dir))) as db:
+        db.executescript(SAMPLE.read_text())
+    assert learner.counts() == (1, 2, 0, 0)
+    assert learner.label(INVOICE) == "spam"
+    assert [len(mail.example.features.tokens) > 0 for mail in stored_mail(learner.config, time.time())] == [
+        True
+    ] * 3
+    with reading(learner.site.state_dir) as db:
+        assert last_run(db).outcome == "failed"
+
+    assert learner.night(samples.ham(20), samples.spam(20)).run.outcome == "activated"
+    assert learner.models.manifest(learner.models.active()).spam == 22
+
+
+@pytest.mark.parametrize("opened", [reading, writing])
+def test_a_newer_format_is_refused(tmp_path, opened):
+    with writing(tmp_path) as db:
+        db.execute(f"PRAGMA user_version = {FORMAT_VERSION + 1}")
+    with pytest.raises(DataError, match="written by a newer release"), opened(tmp_path):
+        pass
+
+
+@pytest.mark.parametrize("opened", [reading, writing])
+def test_a_damaged_file_is_named_and_left_alone(tmp_path, opened):
+    database_path(tmp_path).write_bytes(b"rubbish" * 1000)
+    with pytest.raises(DataError, match=r"spamd\.sqlite is damaged"), opened(tmp_path):
+        pass
+    assert database_path(tmp_path).read_bytes() == b"rubbish" * 1000
+
+
+def test_a_writer_holds_up_other_writers_but_no_reader(tmp_path):
+    with writing(tmp_path) as first, transaction(first):
+        with reading(tmp_path, timeout=0) as db:
+            assert count_labels(db).ham == 0
+        with (
+            pytest.raises(TemporaryError, match="locked"),
+            writing(tmp_path, 0) as second,
+            transaction(second),
+        ):
+            pass
+
+
+def test_what_root_creates_is_private_and_the_service_users(learner, as_root):
+    state_dir, owner = learner.site.state_dir, pwd.getpwnam("nobody")
+    state_dir.mkdir()
+    os.chown(state_dir, owner.pw_uid, owner.pw_gid)
+    with writing(state_dir):
+        learner.night(samples.ham(20), samples.spam(20))
+        files = {path.name: path.stat() for path in state_dir.rglob("*")}
+    assert {"spamd.sqlite-wal", "active", "manifest.json"} <= files.keys()
+    assert {(status.st_uid, status.st_mode & 0o077) for status in files.values()} == {(owner.pw_uid, 0)}
+
+
+def test_no_text_of_mail_is_stored(learner):
+    learner.learn("spam", INVOICE)
+    stored = database_path(learner.site.state_dir).read_bytes()
+    assert not [word for word in (b"billing", b"shop.example", b"nvoice", b"enclosed") if word in stored]

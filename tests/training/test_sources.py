@@ -1,0 +1,226 @@
+import io
+import os
+import shutil
+import time
+
+import pytest
+
+from harness import samples
+from spamd.config.fields import DAY
+from spamd.errors import DataError, NoInputError, UsageError
+from spamd.quarantine.holding import Holder
+from spamd.quarantine.layout import State
+from spamd.quarantine.maildir import Quarantine
+from spamd.quarantine.record import Record
+from spamd.store.batches import list_batches
+from spamd.store.database import reading
+from spamd.training.collect import mailbox_mail, stored_mail
+from tests.learning import delivered, newsletter
+
+MAIL = newsletter(1)
+
+
+@pytest.fixture
+def users(trained_learner):
+    """A site that learns from its users' Maildirs."""
+    maildirs = trained_learner.folder / "home/*/Maildir"
+    (trained_learner.folder / "home").mkdir()
+    folders = {"ham": [maildirs], "spam": [maildirs / ".Junk"], "sent": [maildirs / ".Sent"]}
+    trained_learner.site.configure(training=folders)
+    return trained_learner
+
+
+def put(learner, place, raw, flags="S"):
+    user, _, subfolder = place.partition("/")
+    maildir = samples.write_maildir(learner.folder / "home" / user / "Maildir", [])
+    file = samples.write_maildir(maildir / subfolder, []) / f"cur/{time.time_ns()}.host:2,{flags}"
+    file.write_bytes(raw)
+    return file
+
+
+def move(learner, file, place):
+    target = put(learner, place, b"")
+    return file.replace(target)
+
+
+def hold(learner, number, raw, log_odds=9.0):
+    record = Record(f"{number:x}", time.time(), "quarantine", "", ("alice@example.org",), log_odds=log_odds)
+    Holder(learner.config).hold(record, io.BytesIO(raw))
+
+
+def test_twenty_of_each_make_a_model_and_fewer_say_what_is_missing(learner):
+    with pytest.raises(DataError, match="add 20 more real messages"):
+        learner.night(spam=samples.spam(20))
+    with pytest.raises(DataError, match="add 1 more real message"):
+        learner.night(ham=samples.ham(19))
+    assert learner.models.versions() == []
+    assert learner.night(ham=samples.ham(1, seed=1)).run.outcome == "activated"
+
+
+def test_a_mistyped_or_doubled_path_creates_nothing(learner):
+    ham = learner.saved(samples.ham(20))
+    with pytest.raises(NoInputError, match="typo"):
+        learner.night(ham, learner.folder / "typo")
+    with pytest.raises(UsageError, match="both"):
+        learner.night(ham, ham)
+    assert not learner.site.state_dir.exists()
+
+
+def test_a_night_reads_only_new_mail(users):
+    folder, mbox = users.saved(samples.ham(5, seed=1)), users.folder / "spam.mbox"
+    entries = [b"From - Mon Jan  5 10:00:00 2026\n" + raw + b"\n" for raw in samples.spam(4, seed=1)]
+    mbox.write_bytes(b"".join(entries[:3]))
+    file = put(users, "alice", MAIL)
+    users.night(folder, mbox)
+    assert users.messages_read == 9
+
+    file.rename(f"{file}R")
+    mbox.write_bytes(b"".join(entries[1:]))
+    samples.write_folder(folder, samples.ham(1, seed=2))
+    users.night(folder, mbox)
+    assert users.messages_read == 2
+    assert users.counts() == (157, 154, 0, 0)
+
+
+def test_a_label_follows_the_users_moves_and_outlives_deletion(users):
+    file = put(users, "alice", delivered(MAIL, "ham"))
+    for place, label in (("alice/.Junk", "spam"), ("alice", "ham"), ("alice/.Junk", "spam")):
+        file = move(users, file, place)
+        users.night()
+        assert users.label(MAIL) == label
+    move(users, file, "alice/.Trash").unlink()
+    assert users.night().run.outcome == "unchanged"
+    assert users.label(MAIL) == "spam"
+
+
+def test_a_copy_that_merely_lies_in_an_inbox_overrules_no_correction(users):
+    users.learn("spam", MAIL, "--user", "alice")
+    put(users, "bob", delivered(MAIL, "ham"))
+    users.night()
+    assert users.label(MAIL) == "spam"
+
+
+def test_a_move_that_the_night_finds_late_does_not_overrule_a_later_correction(users):
+    put(users, "alice/.Junk", delivered(MAIL, "ham"))
+    users.learn("ham", MAIL)
+    users.night()
+    assert users.label(MAIL) == "ham"
+
+
+def test_unread_mail_in_an_inbox_is_not_taken_at_face_value(users):
+    tagged = newsletter(2)
+    put(users, "alice", delivered(MAIL, "ham"), flags="")
+    file = put(users, "alice", delivered(tagged, "spam"), flags="")
+    assert users.night().run.outcome == "unchanged"
+    users.night(days_later=4)
+    assert (users.label(MAIL), users.label(tagged)) == ("ham", "ham, in our opinion")
+    assert users.models.manifest(users.models.active()).ham == 151
+    file.rename(f"{file}S")
+    users.night()
+    assert users.label(tagged) == "ham"
+
+
+def test_our_own_opinion_trains_lightly_after_the_grace_period_and_is_never_truth(users):
+    junked, held, blocked = (newsletter(number) for number in range(3))
+    put(users, "alice/.Junk", delivered(junked, "spam"))
+    hold(users, 1, held)
+    hold(users, 2, blocked, log_odds=-5.0)
+    assert users.night().run.outcome == "unchanged"
+    assert [users.label(raw) for raw in (junked, held, blocked)] == ["spam, in our opinion"] * 2 + [None]
+
+    manifest = users.models.manifest(users.night(days_later=4).run.version)
+    assert (manifest.spam, manifest.holdout[0].spam) == (152, 150)
+    examples = [mail.example for mail in stored_mail(users.config, time.time() + 4 * DAY)]
+    assert [example.weight for example in examples if not example.trusted] == [0.2, 0.2]
+
+
+def test_another_filters_tag_is_not_our_opinion(users):
+    put(users, "alice/.Junk", b"X-Spam-Status: Yes, score=9.1 required=5.0 tests=A autolearn=no\n" + MAIL)
+    users.night()
+    assert users.label(MAIL) == "spam"
+
+
+def test_reviews_in_the_quarantine_are_labels(users):
+    quarantine = Quarantine(users.config)
+    for number, state in enumerate((State.confirmed, State.released)):
+        hold(users, number, newsletter(number))
+        users.night()
+        quarantine.move(quarantine.find(str(number)), state)
+    users.night()
+    assert (users.label(newsletter(0)), users.label(newsletter(1))) == ("spam", "ham")
+
+
+def test_junk_and_trash_under_real_mail_are_not_learned_as_ham(users):
+    users.site.configure(training={"ham": [users.folder / "home/*/Maildir/.*"], "spam": []})
+    for number, place in enumerate(
+        ("alice/.Junk", "alice/.INBOX.Trash", "alice/.Sent Items", "alice/.Archive")
+    ):
+        put(users, place, newsletter(number))
+    profile = users.saved([newsletter(4)])
+    (profile / "Junk").write_bytes(newsletter(5))
+    users.night(ham=profile)
+    assert [users.label(newsletter(number)) for number in range(6)] == [None] * 3 + ["ham"] * 2 + [None]
+
+
+def test_wildcards_name_the_user(users):
+    samples.write_maildir(users.folder / "vmail/example.org/Bob/.Junk", [newsletter(1)])
+    put(users, "alice", newsletter(2))
+    users.site.configure(training={"spam": [users.folder / "vmail/*/*/.Junk"]})
+    users.night()
+    with reading(users.site.state_dir) as db:
+        assert [batch.user for batch in list_batches(db)] == ["", "alice", "bob@example.org"]
+
+
+@pytest.mark.parametrize("link", ["Maildir", "Maildir/.Junk", "Maildir/.Junk/cur", "Maildir/.Junk/cur/file"])
+def test_no_link_in_a_users_folders_is_followed(users, link):
+    samples.write_maildir(users.folder / "private/Maildir/.Junk", [])
+    (users.folder / "private/Maildir/.Junk/cur/file").write_bytes(MAIL)
+    put(users, "bob/.Junk", newsletter(2))
+    place = samples.write_maildir(users.folder / "home/alice/Maildir/.Junk", []).parents[1] / link
+    shutil.rmtree(place, ignore_errors=True)
+    place.symlink_to(users.folder / "private" / link)
+    users.night()
+    assert (users.label(MAIL), users.label(newsletter(2))) == (None, "spam")
+    assert f"{place}: a symbolic link, which is not followed" in users.problems
+
+
+def test_a_users_link_is_not_followed_in_a_path_with_no_wildcard_either(users, as_root):
+    link = users.folder / "Junk"
+    link.symlink_to(samples.write_maildir(users.folder / "private", [MAIL]))
+    os.lchown(link, 65534, 65534)
+    users.site.configure(training={"spam": [link]})
+    assert users.night().intake.missing_paths == 1
+    assert users.label(MAIL) is None
+
+
+def dated(day, sender, **headers):
+    return samples.message(
+        f"Day {day}", "Hello", sender, headers={"Received": f"by mx; {day} Jan 2020 12:00 +0000", **headers}
+    )
+
+
+def test_history_is_as_of_each_messages_arrival(users):
+    sent = {"Date": "10 Jan 2020 12:00 +0000", "Message-ID": "<ours@example.org>"}
+    put(users, "alice/.Sent", samples.message(sender="alice@example.org", to="pal@pal.example", headers=sent))
+    ham = users.saved([dated(day, "pal@pal.example", References="<ours@example.org>") for day in (15, 5)])
+    spam = users.saved([dated(day, "pest@pest.example") for day in (16, 6)])
+    users.night(ham, spam)
+    for mail in (
+        stored_mail(users.config, time.time())[:4],
+        mailbox_mail(users.config, [ham], [spam], print),
+    ):
+        known = [{name for name, value in each.example.history._asdict().items() if value} for each in mail]
+        assert known == [set(), set(), {"prior_corr", "reply_to_us"}, {"sender_spam", "domain_spam"}]
+
+
+def test_one_users_taste_does_not_decide_for_the_others(users):
+    for number in range(4):
+        put(users, "bob", delivered(newsletter(number), "ham"))
+    for number in range(4, 11):
+        put(users, "alice/.Junk", delivered(newsletter(number), "ham"))
+    manifest = users.models.manifest(users.night().run.version)
+    assert (manifest.ham, manifest.spam) == (154, 150)
+    verdicts = [
+        users.decide(newsletter(20), f"{user}@example.org").verdict for user in ("alice", "bob", "carol")
+    ]
+    assert verdicts == ["spam", "ham", "ham"]
