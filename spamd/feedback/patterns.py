@@ -21,11 +21,10 @@ def matching_folders(pattern: Path, walk: Walk) -> Iterator[tuple[str, Folder]]:
     fixed = next((index for index, part in enumerate(parts) if _has_wildcard(part)), len(parts))
     root = os.path.join(*parts[:fixed])
     try:
-        descriptor = open_through_own_links(root)
+        with closed_after(open_through_own_links(root)) as descriptor:
+            yield from _matches(root, descriptor, parts[fixed:], (), walk._replace(follow_own_links=False))
     except OSError as error:
         raise NoInputError(describe(root, error)) from error
-    with closed_after(descriptor):
-        yield from _matches(root, descriptor, parts[fixed:], (), walk._replace(follow_own_links=False))
 
 
 def _has_wildcard(part: str) -> bool:

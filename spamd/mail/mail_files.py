@@ -44,6 +44,9 @@ def messages_in(file: BinaryIO, *, single: bool, surely_mail: bool) -> Iterator[
     first = next(blocks, b"")
     if first.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         first = _whole(chain([first], blocks)).decode("utf-16", "replace").encode()
+    if b"\r" in first and b"\n" not in first:
+        # Old Macintosh mailboxes end their lines so.
+        first, blocks = first.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in blocks)
     first = first.removeprefix(codecs.BOM_UTF8)
     if _STARTS_AS_MAIL.match(unpadded := first.lstrip(b"\r\n")):
         first = unpadded

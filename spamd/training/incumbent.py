@@ -11,6 +11,7 @@ from spamd.training.screening import typical_bounds
 
 class Incumbent:
     def __init__(self, model: Model, card: Scorecard) -> None:
+        self.version = model.manifest.version
         self._model = model
         self._card = card
         self._fresh_scores: dict[bytes, float] = {}

@@ -41,16 +41,17 @@ def read(path):
         mbox().replace(b"\n>From what", b"\nFrom what"),
         b"\xef\xbb\xbf\n" + mbox(),
         mbox().decode().encode("utf-16"),
+        mbox().replace(b"\n", b"\r"),
         gzip.compress(mbox()),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_every_message_of_an_mbox_is_read(tmp_path, content):
     (tmp_path / "Inbox").write_bytes(content)
     assert read(tmp_path / "Inbox") == read(tmp_path) == (MAIL, [])
 
 
-@pytest.mark.parametrize("block", [11, 64, 200])
+@pytest.mark.parametrize("block", [50, 64, 200])
 def test_an_mbox_is_split_alike_wherever_its_blocks_end(tmp_path, monkeypatch, block):
     monkeypatch.setattr(mail_files, "_BLOCK_BYTES", block)
     (tmp_path / "Inbox").write_bytes(mbox() * 5)

@@ -11,7 +11,7 @@ from harness import samples
 from spamd.errors import TemporaryError
 from spamd.store.database import database_path, reading
 from spamd.store.runs import last_run
-from spamd.training import nightly, window
+from spamd.training import trainer, window
 from spamd.training.gate import Trial, objection
 from spamd.training.lock import training_lock
 from tests.learning import newsletter
@@ -154,7 +154,7 @@ def test_a_rollback_stands_until_the_labels_change(trained_learner):
 def test_a_rollback_during_a_run_stands_too(trained_learner, monkeypatch):
     learner, first = trained_learner, trained_learner.models.active()
     learner.night(NEW_HAM)
-    monkeypatch.setattr(nightly, "objection", lambda *trials: learner.models.rollback() and None)
+    monkeypatch.setattr(trainer, "objection", lambda *trials: learner.models.rollback() and None)
     assert "by hand" in learner.night(spam=NEW_SPAM).run.reason
     assert learner.models.active() == first
 
@@ -181,7 +181,7 @@ def test_a_second_run_at_once_is_turned_away(trained_learner):
     "step",
     [
         "spamd.store.lessons.add_first_lesson",
-        "spamd.training.nightly.fit",
+        "spamd.training.trainer.fit",
         "spamd.safeio.write_file",
         "spamd.model.folder.ModelFolder.activate",
         "spamd.store.runs.finish_run",
@@ -200,7 +200,7 @@ def test_a_kill_leaves_a_working_model_and_the_next_run_finishes_the_job(trained
 
 def test_lessons_that_a_failed_run_took_in_are_still_screened(trained_learner, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(nightly, "fit", lambda *arguments: 1 / 0)
+        patch.setattr(trainer, "fit", lambda *arguments: 1 / 0)
         trained_learner.night(*mixed_up(1.0))
     with reading(trained_learner.site.state_dir) as db:
         assert last_run(db).outcome == "failed"
