@@ -58,3 +58,11 @@ def run(program: str, *arguments: str) -> str:
         complaint = os.fsdecode(done.stderr or done.stdout).strip()
         raise UnavailableError(f"`{shlex.join([program, *arguments])}` failed: {complaint}")
     return os.fsdecode(done.stdout)
+
+
+def succeeds(program: str, *arguments: str) -> bool:
+    try:
+        run(program, *arguments)
+    except UnavailableError:
+        return False
+    return True

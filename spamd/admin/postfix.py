@@ -12,7 +12,7 @@ from pathlib import Path
 from spamd.admin.access import obstacle
 from spamd.admin.changes import Change, addition_to, command, folder_of
 from spamd.admin.findings import Finding, fault
-from spamd.admin.machine import account
+from spamd.admin.machine import account, succeeds
 from spamd.admin.postconf import Postconf, Service, Setting, list_entries
 from spamd.config import Config
 from spamd.config.endpoints import host_and_port
@@ -89,8 +89,9 @@ class Postfix:
             yield addition_to(master_cf, postfix_service(config), "a listener for released mail and digests")
 
     def reload(self) -> Iterator[Change]:
-        if Path(self._queue, "pid/master.pid").exists():
-            yield command("Reload Postfix", "postfix", "-c", str(self._conf.folder), "reload")
+        postfix = ("postfix", "-c", str(self._conf.folder))
+        reload = command("Reload Postfix, if it is running", *postfix, "reload")
+        yield reload._replace(make=lambda: succeeds(*postfix, "status") and reload.make())
 
     def socket_access(self, config: Config) -> Iterator[Finding]:
         path, owner = Path(parse_socket(config.milter.socket).path), self._owner()

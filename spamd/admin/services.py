@@ -12,7 +12,7 @@ from pathlib import Path
 import spamd
 from spamd.admin.access import obstacle
 from spamd.admin.changes import Change, command, file_with
-from spamd.admin.machine import SERVICE_USER, Machine, account, read_text
+from spamd.admin.machine import SERVICE_USER, Machine, account, read_text, succeeds
 from spamd.admin.shipped import shipped_folder
 from spamd.config import Config
 from spamd.config.loader import SYSTEM_CONFIG
@@ -109,4 +109,4 @@ class Services:
 
 
 def is_active(unit: str) -> bool:
-    return subprocess.run(["systemctl", "is-active", "--quiet", unit]).returncode == 0
+    return succeeds("systemctl", "is-active", unit)

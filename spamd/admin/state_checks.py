@@ -15,7 +15,7 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.model.folder import ModelFolder
 from spamd.quarantine import layout
-from spamd.store.database import reading
+from spamd.store.database import database_path, reading
 from spamd.store.runs import last_run
 
 _LONGEST_PAUSE_DAYS = 2
@@ -103,6 +103,9 @@ def check_schedule(machine: Machine) -> Finding:
 
 
 def check_last_training(config: Config, now: float) -> Iterator[Finding]:
+    with suppress(FileNotFoundError):
+        # SQLite's own error would not tell a user who may not look from a damaged file.
+        database_path(config.state_dir).open("rb").close()
     with reading(config.state_dir) as db:
         run = last_run(db)
     if run is None:

@@ -44,13 +44,14 @@ def command(
     changed, and the command is safe to repeat.
     """
     machine = Machine(root, user)
-    if apply and os.geteuid() != 0:
-        raise NotPermittedError("setup --apply needs root: run it with sudo")
     site = survey(machine, _config_path(machine), Mailboxes(_absolute(ham), _absolute(spam)))
+    state = site.config.state_dir
+    if os.geteuid() != 0 and (apply or (state.exists() and not os.access(state, os.R_OK))):
+        raise NotPermittedError("setup needs root to change a site or look at its state: run it with sudo")
     services = Services(machine, site.config, site.config_path)
     for_the_mta = mta_changes(site)
     _show_survey(site)
-    train = not ModelFolder(site.config.state_dir).versions() and _show_preview(site.config)
+    train = not ModelFolder(state).versions() and _show_preview(site.config)
     changes = [*own_changes(site, services, cron, train), *([] if leave_mta else for_the_mta)]
     _go_through("Changes" if apply else "Changes that --apply would make", changes, apply)
     if leave_mta:
