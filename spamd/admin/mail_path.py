@@ -79,7 +79,8 @@ def check_smtpd(config: Config, mta: Mta, daemon_answers: bool) -> Iterator[Find
             reached = during & _connections_to(ours)
             smtp.quit()
     except OSError as error:
-        yield fault(f"{name} does not answer: {error}.", f"Start {mta.name}, and read its log.")
+        first = "" if daemon_answers else "It may be waiting for the daemon, so mend that first. "
+        yield fault(f"{name} does not answer: {error}.", f"{first}Start {mta.name}, and read its log.")
         return
     if code // 100 == 4:
         yield fault(

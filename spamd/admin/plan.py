@@ -11,7 +11,7 @@ from spamd.admin.machine import Machine, account
 from spamd.admin.mailboxes import Mailboxes, find_mailboxes, matches
 from spamd.admin.mta import Mta, find_mta
 from spamd.admin.other_filters import find_other_filter
-from spamd.admin.services import CRON_FILE, Services
+from spamd.admin.services import Services
 from spamd.config import Config, load_config
 from spamd.config.checking import config_from
 from spamd.errors import NoInputError, UnavailableError, UsageError
@@ -54,20 +54,20 @@ def survey(machine: Machine, config_path: Path, given: Mailboxes) -> Survey:
     return Survey(machine, mta, other_filter, config_path, config_from(text.encode(), config_path), text)
 
 
-def own_changes(site: Survey, services: Services, use_cron: bool, train: bool) -> Iterator[Change]:
+def own_changes(site: Survey, services: Services, train: bool) -> Iterator[Change]:
     """In the order to make them."""
     machine, config = site.machine, site.config
-    use_cron = use_cron or not machine.has_systemd or machine.at(CRON_FILE).exists()
     yield from _account(machine, config)
     if site.new_config:
         yield from file_with(site.config_path, site.new_config, shown=site.new_config)
     yield from _state_folder(machine.user, config)
-    what_the_daemon_starts_with = [*site.mta.socket_folder(config, machine.user), *services.files(use_cron)]
+    what_the_daemon_starts_with = [*site.mta.socket_folder(config, machine.user), *services.daemon_unit()]
     yield from what_the_daemon_starts_with
+    yield from services.schedule()
     if train:
         yield services.first_training()
     if machine.is_live and machine.has_systemd:
-        yield from services.starting(use_cron, not (what_the_daemon_starts_with or site.new_config))
+        yield from services.starting(not (what_the_daemon_starts_with or site.new_config))
 
 
 def mta_changes(site: Survey) -> list[Change]:

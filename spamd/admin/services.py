@@ -25,6 +25,7 @@ CRON_FILE = "/etc/cron.d/spamd-train"
 ENABLED_DAEMON = f"{UNITS}/multi-user.target.wants/{DAEMON}"
 ENABLED_TIMER = f"{UNITS}/timers.target.wants/{TIMER}"
 
+_SHIPPED_CRON_FILE = "conf/cron/spamd-train"
 _SHIPPED_COMMANDS = "/opt/spamd-milter/bin"
 _SHIPPED_SOCKET_FOLDER = Path("/var/spool/postfix/spamd-milter")
 _MADE_BY_THE_UNITS = {Path("/var/lib/spamd-milter"), Path("/run/spamd-milter")}
@@ -34,46 +35,53 @@ _PLAIN_PATH = re.compile(r"[\w/.+@,=-]+")
 
 
 class Services:
-    def __init__(self, machine: Machine, config: Config, config_path: Path) -> None:
+    def __init__(self, machine: Machine, config: Config, config_path: Path, use_cron: bool) -> None:
         self._machine = machine
         self._config = config
         self._config_path = config_path
+        self._use_cron = use_cron or not machine.has_systemd or machine.at(CRON_FILE).exists()
         self._commands = Path(sys.argv[0]).resolve().parent
         self._check_paths()
 
-    def files(self, use_cron: bool) -> Iterator[Change]:
-        units = (DAEMON,) if use_cron else (DAEMON, TRAINER, TIMER)
-        for unit in units if self._machine.has_systemd else ():
-            yield from file_with(self._machine.at(UNITS) / unit, self._unit(unit))
-        if use_cron:
-            yield from file_with(self._machine.at(CRON_FILE), self._filled("conf/cron/spamd-train"))
+    def daemon_unit(self) -> Iterator[Change]:
+        if self._machine.has_systemd:
+            yield from self._unit_file(DAEMON)
 
-    def starting(self, use_cron: bool, daemon_is_current: bool) -> Iterator[Change]:
-        wanted = {DAEMON: ENABLED_DAEMON} | ({} if use_cron else {TIMER: ENABLED_TIMER})
-        if any(self.files(use_cron)):
+    def schedule(self) -> Iterator[Change]:
+        if self._use_cron:
+            yield from file_with(self._machine.at(CRON_FILE), self._filled(_SHIPPED_CRON_FILE))
+        else:
+            yield from (*self._unit_file(TRAINER), *self._unit_file(TIMER))
+
+    def starting(self, daemon_is_current: bool) -> Iterator[Change]:
+        wanted = {DAEMON: ENABLED_DAEMON} | ({} if self._use_cron else {TIMER: ENABLED_TIMER})
+        if any(self.daemon_unit()) or (any(self.schedule()) and not self._use_cron):
             yield command("Have systemd read the units", "systemctl", "daemon-reload")
+        if self._use_cron and os.path.lexists(ENABLED_TIMER):
+            yield command("Leave the training to cron", "systemctl", "disable", "--now", TIMER)
         if disabled := [unit for unit, link in wanted.items() if not os.path.lexists(link)]:
-            yield command("Run them at boot", "systemctl", "enable", *disabled)
-        stopped = [unit for unit in wanted if not is_active(unit)]
-        if restarted := stopped + [DAEMON] * (DAEMON not in stopped and not daemon_is_current):
-            yield command("Start them", "systemctl", "restart", *restarted)
+            yield command("Have it run from boot", "systemctl", "enable", *disabled)
+        stale = set() if daemon_is_current else {DAEMON}
+        if restarted := [unit for unit in wanted if unit in stale or not is_active(unit)]:
+            yield command("Start it", "systemctl", "restart", *restarted)
 
     def first_training(self) -> Change:
         """The nightly command, in the foreground. If it fails it says why, and the daemon passes all mail."""
-        job = self._filled("conf/cron/spamd-train").splitlines()[-1].partition(" root ")[2]
+        job = self._filled(_SHIPPED_CRON_FILE).splitlines()[-1].partition(" root ")[2]
         argv = shlex.split(job.removesuffix(" --quiet"))
         return Change("Train the first model", shlex.join(argv), lambda: subprocess.run(argv, cwd="/"))
 
     def daemon_command(self) -> str:
         return f"{self._commands}/spamd-milter --config {self._config_path}"
 
-    def _unit(self, name: str) -> str:
+    def _unit_file(self, name: str) -> Iterator[Change]:
         folders = {self._config.state_dir}
         if name == DAEMON:
             sockets = (parse_socket(self._config.milter.socket).path, self._config.training.socket)
             folders |= {Path(socket).parent for socket in sockets if socket} - {_SHIPPED_SOCKET_FOLDER}
         writable = "".join(f"ReadWritePaths={folder}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS))
-        return self._filled(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
+        text = self._filled(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
+        yield from file_with(self._machine.at(UNITS) / name, text)
 
     def _filled(self, name: str) -> str:
         user = self._machine.user

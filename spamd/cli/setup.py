@@ -48,11 +48,11 @@ def command(
     state = site.config.state_dir
     if os.geteuid() != 0 and (apply or (state.exists() and not os.access(state, os.R_OK))):
         raise NotPermittedError("setup needs root to change a site or look at its state: run it with sudo")
-    services = Services(machine, site.config, site.config_path)
+    services = Services(machine, site.config, site.config_path, cron)
     for_the_mta = mta_changes(site)
     _show_survey(site)
     train = not ModelFolder(state).versions() and _show_preview(site.config)
-    changes = [*own_changes(site, services, cron, train), *([] if leave_mta else for_the_mta)]
+    changes = [*own_changes(site, services, train), *([] if leave_mta else for_the_mta)]
     _go_through("Changes" if apply else "Changes that --apply would make", changes, apply)
     if leave_mta:
         _go_through(f"Left for you to change in {site.mta.name}", for_the_mta, apply=False)
