@@ -12,3 +12,4 @@ class Result(StrEnum):
     FORGOTTEN = "forgotten"
     UNKNOWN = "had no label to forget"
     GTUBE = "not learned: GTUBE is only a test"
+    NOT_MAIL = "not learned: it has no mail headers"

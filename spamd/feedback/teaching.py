@@ -34,7 +34,7 @@ class _Prepared(NamedTuple):
     identity: bytes
     lesson: Lesson
     fresh: CachedMessage | None = None
-    gtube: bool = False
+    refusal: Result | None = None
 
 
 def spoken_lesson(label: Label, user: str, source: Source, now: float, is_correction: bool) -> Lesson:
@@ -78,15 +78,17 @@ def _prepare(db: Connection, config: Config, message: StoredMessage, lesson: Les
         return prepared
     reading = extract(message.raw, config.trusted_authserv_ids)
     features = reading.features
+    if features.gtube or not reading.message.headers.fields:
+        return prepared._replace(refusal=Result.GTUBE if features.gtube else Result.NOT_MAIL)
     arrived = arrival_time(message, reading.message.headers)
     fresh = CachedMessage(arrived, keys_of(reading), features.sketch, TOKENIZER_VERSION, features.to_bytes())
-    return prepared._replace(fresh=fresh, gtube=features.gtube)
+    return prepared._replace(fresh=fresh)
 
 
 def _record(db: Connection, prepared: _Prepared) -> Result:
-    _, message_id, lesson, fresh, gtube = prepared
-    if gtube:
-        return Result.GTUBE
+    _, message_id, lesson, fresh, refusal = prepared
+    if refusal:
+        return refusal
     if fresh:
         cache_message(db, message_id, fresh)
     earlier = lessons.lessons_about(db, message_id)

@@ -51,7 +51,8 @@ def test_a_user_forgets_only_that_users_own_lessons(learner):
     assert learner.label(MAIL) == "ham"
 
 
-def test_gtube_is_never_learned(learner):
+def test_gtube_and_plain_text_are_never_learned(learner):
+    assert learner.learn("spam", b"Remember the milk\n") == "not learned: it has no mail headers"
     assert learner.learn("spam", samples.gtube()) == "not learned: GTUBE is only a test"
     assert learner.counts() == (0, 0, 0, 0)
 
