@@ -47,6 +47,15 @@ def test_more_good_mail_gives_a_new_active_model(learner):
     assert learner.models.manifest(run.version).ham == 80
 
 
+def test_sound_mail_of_another_age_is_neither_set_aside_nor_refused(learner, corpus):
+    old, new = corpus("spamassassin") / "train", corpus("modern")
+    learner.night(
+        *([file.read_bytes() for file in sorted((old / kind).iterdir())[::10]] for kind in ("ham", "spam"))
+    )
+    night = learner.night(new / "ham", new / "spam")
+    assert (night.run.outcome, night.set_aside) == ("activated", [])
+
+
 @pytest.mark.parametrize("share", [0.3, 1.0])
 def test_a_night_of_wrong_labels_is_set_aside(trained_learner, share):
     learner, before = trained_learner, trained_learner.models.active()

@@ -224,3 +224,15 @@ def test_one_users_taste_does_not_decide_for_the_others(users):
         users.decide(newsletter(20), f"{user}@example.org").verdict for user in ("alice", "bob", "carol")
     ]
     assert verdicts == ["spam", "ham", "ham"]
+
+
+def test_swapped_folders_are_set_aside_though_no_one_user_has_many(users):
+    users.site.configure(
+        training={"ham": [users.folder / "home/*/Maildir/.Junk"], "spam": [users.folder / "home/*/Maildir"]}
+    )
+    for number, (ham, spam) in enumerate(zip(samples.ham(20, seed=1), samples.spam(20, seed=1), strict=True)):
+        put(users, f"user{number}", delivered(ham, "ham"))
+        put(users, f"user{number}/.Junk", delivered(spam, "spam"))
+    night = users.night()
+    assert night.run.outcome == "set_aside"
+    assert night.set_aside[0].describe().startswith("40 labels (source folder, 20 users)")
