@@ -48,7 +48,7 @@ def calibration_chart(tested: Tested) -> Chart:
         Axis("observed", "share that was spam", "percent"),
         curves.reliability(tested.log_odds, tested.is_spam),
         lambda row: "ensemble, with 95% intervals",
-        "Above the dotted line, the filter is more careful than it need be.",
+        "On the dotted line, the probabilities are true.",
         style="intervals",
         guide="diagonal",
     )

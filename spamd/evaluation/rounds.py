@@ -43,10 +43,18 @@ def make_folds(examples: Sequence[Example], count: int) -> Indices:
 
 def cross_validation(examples: Sequence[Example], folds: Indices) -> list[Round]:
     trusted = np.array([example.trusted for example in examples])
-    return [
+    rounds = [
         Round(np.flatnonzero(folds != fold), np.flatnonzero((folds == fold) & trusted))
         for fold in np.unique(folds[trusted])
     ]
+    for turn in rounds:
+        ham, spam = class_totals([examples[index] for index in turn.train])[-1]
+        if min(ham, spam) < MIN_PER_CLASS:
+            raise DataError(
+                f"one fold leaves only {ham} real and {spam} spam to train on, and a model needs "
+                f"{MIN_PER_CLASS} of each. Near-duplicates stay in one fold, so give more varied mail"
+            )
+    return rounds
 
 
 def replay(examples: Sequence[Example], warm_up: int, step: int) -> list[Round]:

@@ -42,10 +42,7 @@ def score_rounds(
     scores: dict[int, tuple[float, ...]] = {}
     hindsight: dict[int, float] = {}
     for turn, done in zip(rounds, _shares_done(rounds), strict=True):
-        try:
-            model, held_out = fit([examples[index] for index in turn.train], now)
-        except DataError as error:
-            raise DataError(f"with {len(turn.test)} messages held back for a test, {error}") from error
+        model, held_out = fit([examples[index] for index in turn.train], now)
         trained = zip(turn.train.tolist(), held_out, strict=True)
         known = {index: score for index, score in trained if examples[index].trusted}
         labels = np.array([examples[index].is_spam for index in known])

@@ -67,6 +67,11 @@ def test_too_little_mail_is_refused_with_the_counts():
         plan_replay(examples("h" * 50 + "s" * 50))
 
 
+def test_copies_of_one_message_cannot_be_cross_validated():
+    with pytest.raises(DataError, match="Near-duplicates stay in one fold"):
+        plan_cross_validation(examples("hs" * 50))
+
+
 def test_a_members_scores_are_calibrated_whatever_their_scale():
     random = np.random.default_rng(0)
     log_odds = random.normal(0, 3, 20_000)

@@ -21,8 +21,8 @@ def count(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    """Two decimals, but only all of it is 100%."""
-    return f"{value if value == 1 else min(value, 0.9999):.2%}"
+    """Two decimals, but only none is 0% and only all is 100%."""
+    return f"{value if value in (0, 1) else min(max(value, 0.0001), 0.9999):.2%}"
 
 
 def decimals(places: int) -> Format:

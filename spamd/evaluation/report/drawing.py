@@ -50,12 +50,12 @@ def draw(chart: Chart) -> bytes:
             _draw_series(axes, chart, name, rows, colour)
         axes.set_xscale("log" if "log" in chart.x.scale else "linear")
         axes.set_yscale("log" if "log" in chart.y.scale else "linear")
-        _label(axes.xaxis, chart.x)
-        _label(axes.yaxis, chart.y)
         if chart.guide == "one":
             axes.axhline(1, color=GREY, linestyle=":", linewidth=1)
         elif chart.guide == "diagonal":
             axes.plot((0, 1), (0, 1), color=GREY, linestyle=":", linewidth=1)
+        _label(axes.xaxis, chart.x)
+        _label(axes.yaxis, chart.y)
         figure.legend(loc="outside upper center", ncols=4, frameon=False, handlelength=1, columnspacing=1)
         picture = BytesIO()
         figure.savefig(picture, format="svg", metadata={"Date": None})

@@ -1,21 +1,21 @@
 """A report's summary for the terminal: its findings and main tables."""
 
-from io import TextIOWrapper
+import re
 
 from rich import box
 from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from spamd.evaluation.report.structure import Report, Table
+from spamd.evaluation.report.structure import Column, Report, Table
 from spamd.text import printable
 
 LONGEST_LINE = 2000
+COLUMN_GAP = 2
+INTERVAL_DASH = re.compile(r"(?<=\d)–(?=[\d.,]+%$)")
 
 
 def print_report(report: Report, console: Console) -> None:
-    if isinstance(console.file, TextIOWrapper):
-        console.file.reconfigure(errors="replace")  # Not every locale has a λ.
     console.print(_plain(report.title, "bold"))
     console.print(_plain(report.method))
     for section in report.sections:
@@ -32,20 +32,18 @@ def print_report(report: Report, console: Console) -> None:
 
 
 def _print_table(table: Table, console: Console) -> None:
+    cells = [[column.show(row) for row in table.rows[: table.limit]] for column in table.columns]
+    if sum(map(_least_width, table.columns, cells)) + COLUMN_GAP * (len(cells) - 1) > console.width:
+        cells = [[INTERVAL_DASH.sub("–\n", cell) for cell in column] for column in cells]
     grid = Grid(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    rows = table.rows[: table.limit]
-    for column in table.columns:
-        if column.numeric:
-            # Figures keep their width, so that on a narrow terminal it is titles and text that wrap.
-            pieces = [*column.title.split(), *(line for row in rows for line in column.show(row).split("\n"))]
-            grid.add_column(
-                _plain(column.title), justify="right", width=max(map(len, pieces)), overflow="fold"
-            )
-        else:
-            grid.add_column(_plain(column.title), overflow="fold")
-    for row in rows:
-        cells = (_cell(column.show(row)) for column in table.columns)
-        grid.add_row(*cells, style="bold" if table.stressed(row) else None)
+    for column, content in zip(table.columns, cells, strict=True):
+        # Figures keep their width, so that on a narrow terminal it is titles and text that wrap.
+        width = _least_width(column, content) if column.numeric else None
+        grid.add_column(
+            _plain(column.title), justify="right" if width else "left", width=width, overflow="fold"
+        )
+    for row, content in zip(table.rows, map(list, zip(*cells, strict=True)), strict=False):
+        grid.add_row(*map(_cell, content), style="bold" if table.stressed(row) else None)
     console.print()
     console.print(_plain(table.title, "bold underline"))
     console.print(grid)
@@ -53,9 +51,14 @@ def _print_table(table: Table, console: Console) -> None:
         console.print(_plain(table.note, "dim"))
 
 
+def _least_width(column: Column, cells: list[str]) -> int:
+    pieces = (piece for cell in cells for piece in cell.split("\n" if column.numeric else None))
+    return max(map(len, [*column.title.split(), *pieces]))
+
+
 def _cell(content: str) -> Text:
-    main, _, below = content.partition("\n")
-    return Text.assemble(_plain(main), "\n", _plain(below, "dim")) if below else _plain(main)
+    main, *below = content.split("\n")
+    return Text("\n").join([_plain(main), *(_plain(line, "dim") for line in below)])
 
 
 def _plain(content: str, style: str = "") -> Text:

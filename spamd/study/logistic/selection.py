@@ -13,7 +13,7 @@ from spamd.study.logistic.fitting import Fit, Fitter, likelihood_ratio, score_st
 LEVEL = 0.10
 SCREENING_LEVEL = 0.25
 # Stricter, because there are so many pairs to try.
-INTERACTION_LEVEL = 0.05
+INTERACTION_LEVEL = 0.01
 CONFOUNDING_CHANGE = 0.20
 
 

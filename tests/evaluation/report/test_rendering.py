@@ -52,6 +52,17 @@ def test_the_terminal_shows_the_main_tables_as_plain_text():
     assert not any(hidden in text for hidden in ("second", "Small print", "Nothing"))
 
 
+def test_a_narrow_terminal_breaks_intervals_and_not_words():
+    row = {"name": "quarantine", "recall": 0.5, "recall_low": 0.25, "recall_high": 0.75}
+    wide = [columns.text("action", "name"), *[columns.with_interval("recall", "recall", columns.percent)] * 3]
+    output = io.StringIO()
+    print_report(
+        Report("", "", {}, [], [], [Section("", [Table("", "", wide, [row])])]),
+        Console(file=output, width=40),
+    )
+    assert output.getvalue().split()[5:] == ["quarantine", *["50.00%"] * 3, *["25.00–"] * 3, *["75.00%"] * 3]
+
+
 def test_json_has_every_row_unrounded_and_unchanged():
     text = as_json(REPORT)
     assert text.isascii()
@@ -76,6 +87,7 @@ def test_the_page_is_self_contained_and_escapes_everything():
     ("form", "value", "expected"),
     [
         (columns.percent, 0.999999, "99.99%"),
+        (columns.percent, 0.00001, "0.01%"),
         (columns.percent, 1, "100.00%"),
         (columns.figure, 1234.5, "1,234"),
         (columns.figure, 0.0412, "0.041"),
