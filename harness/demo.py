@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from collections import Counter
@@ -86,7 +87,9 @@ def command(ham: Path | None, spam: Path | None, results: Path | None) -> None:
 
 
 def _own_mail(path: Path, is_spam: bool) -> list[bytes]:
-    messages = read_mail(path.expanduser(), warn, no_name if is_spam else holds_no_ham)
+    # Under sudo, a ~ that the shell left alone still means the caller's home.
+    path = Path(re.sub("^~/", f"~{os.environ.get('SUDO_USER', '')}/", str(path))).expanduser()
+    messages = read_mail(path, warn, no_name if is_spam else holds_no_ham)
     return list({identity(message.raw): message.raw for message in messages}.values())
 
 

@@ -3,13 +3,12 @@
 import re
 import shutil
 import smtplib
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Sequence
-from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
-from harness.processes import LOOPBACK, free_port, read_log, wait_until
+from harness.processes import LOOPBACK, Server, free_port, wait_until
 
 DOMAIN = "example.org"
 USERS = ("alice", "bob", "carol")
@@ -49,21 +48,17 @@ def _transaction(smtp: smtplib.SMTP, raw: bytes, sender: str, recipients: Sequen
     return smtp.data(raw.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
 
 
-class MailServer(ABC):
+class MailServer(Server):
     """Listens on two loopback ports, one of them with no milters, and delivers all mail to local Maildirs."""
 
     def __init__(self, folder: Path, release_port: int | None) -> None:
         self.folder = folder
         self.home = folder / type(self).__name__.lower()
         self.home.mkdir(parents=True)
-        self.log_path = self.home / "mail.log"
+        super().__init__(self.home / "mail.log")
         self.mail_dir = folder / "mail"
         self.port = free_port()
         self.release_port = release_port or free_port()
-        self._running = ExitStack()
-
-    @abstractmethod
-    def start(self) -> None: ...
 
     @abstractmethod
     def is_idle(self) -> bool:
@@ -75,20 +70,6 @@ class MailServer(ABC):
 
     @abstractmethod
     def release_held(self, queue_id: str) -> None: ...
-
-    def stop(self) -> None:
-        self._running.close()
-
-    def __enter__(self) -> Self:
-        try:
-            self.start()
-        except BaseException:
-            self.stop()
-            raise
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self.stop()
 
     def connect(self, client: str | None = REMOTE_CLIENT, login: str | None = None) -> smtplib.SMTP:
         """A session that poses as `client`, where the server offers XCLIENT."""
@@ -134,9 +115,6 @@ class MailServer(ABC):
         self.wait_idle()
         for path in self._delivered_files():
             path.unlink()
-
-    def log(self) -> str:
-        return read_log(self.log_path)
 
     def _make_maildirs(self, owner: str) -> None:
         for user in (*USERS, EVERYONE_ELSE):

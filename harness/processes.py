@@ -6,10 +6,11 @@ import socket
 import subprocess
 import tempfile
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 LOOPBACK = "127.0.0.1"
 STOP_SECONDS = 20
@@ -84,9 +85,15 @@ def running(
             start_new_session=True,
             **options,
         )
+    # If this process is killed, the pipe closes and the guard stops the child.
+    guard = subprocess.Popen(
+        ["sh", "-c", f"read -r _; kill {process.pid}"], stdin=subprocess.PIPE, start_new_session=True
+    )
     try:
         yield process
     finally:
+        with guard:
+            guard.kill()
         process.terminate()
         with suppress(subprocess.TimeoutExpired):
             process.wait(STOP_SECONDS)
@@ -102,3 +109,31 @@ def output_of(argv: Sequence[str | Path], **options: Any) -> str:
         command = " ".join(map(str, argv[:8]))
         raise RuntimeError(f"{command} ended with status {done.returncode}:\n{done.stdout}{done.stderr}")
     return str(done.stdout)
+
+
+class Server(ABC):
+    """Runs for the length of a `with` block, and can be stopped and started again inside it."""
+
+    def __init__(self, log_path: Path) -> None:
+        self.log_path = log_path
+        self._running = ExitStack()
+
+    @abstractmethod
+    def start(self) -> None: ...
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def __enter__(self) -> Self:
+        try:
+            self.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stop()
+
+    def log(self) -> str:
+        return read_log(self.log_path)

@@ -12,8 +12,6 @@ from harness.commands import COMMANDS, public_commands
 from harness.processes import LOOPBACK, free_port
 from harness.samples import write_folder
 
-__all__ = ["Site", "public_commands"]
-
 
 class Site:
     def __init__(self, folder: Path, **config: Any) -> None:

@@ -1,9 +1,11 @@
 import smtplib
+import subprocess
+import sys
 
-from harness import samples
+from harness import CHECKOUT, samples
 from harness.mta import submit
 from harness.postfix import Postfix
-from harness.processes import LOOPBACK, accepts
+from harness.processes import LOOPBACK, accepts, wait_until
 
 
 def test_each_recipient_gets_one_unchanged_copy(mta_kind, scratch):
@@ -41,3 +43,12 @@ def test_a_chrooted_postfix_sees_the_posed_client_and_holds_mail(as_root, scratc
         assert (mta.delivered(), mta.held()) == ([], [reply.queue_id])
         mta.release_held(reply.queue_id)
         assert b"2001:db8::7" in mta.delivered()[0]
+
+
+def test_no_server_outlives_a_killed_run(as_root, scratch):
+    script = (
+        "import os, pathlib; from harness.postfix import Postfix\n"
+        f"with Postfix(pathlib.Path('{scratch}')) as mta: print(mta.port, flush=True); os.kill(os.getpid(), 9)"
+    )
+    port = int(subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, capture_output=True).stdout)
+    assert wait_until(lambda: not accepts(port), "Postfix to stop")
