@@ -38,8 +38,8 @@ def _as_text(source: str, decision: Decision) -> bytes:
     figures = (
         "" if decision.log_odds is None else f"p={decision.probability:.4f} score={decision.log_odds:+.1f}"
     )
-    reasons = ",".join(decision.reasons)
-    return f"{decision.verdict:8} {decision.action:10} {figures:20} {printable(source, 1000)}  {reasons}\n".encode()
+    line = f"{decision.verdict:8} {decision.action:10} {figures:20} {printable(source, 1000)}"
+    return f"{line}  {','.join(decision.reasons)}\n".encode()
 
 
 @click.command("check")

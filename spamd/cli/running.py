@@ -1,5 +1,6 @@
 """What the three commands share: the --config option, and errors as one line and a sysexits status."""
 
+import io
 import os
 import sys
 from pathlib import Path
@@ -36,6 +37,9 @@ def warn(problem: str) -> None:
 
 
 def run(command: click.Command) -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # Mail holds characters that the terminal's encoding may lack.
+        sys.stdout.reconfigure(errors="replace")
     try:
         status = command.main(standalone_mode=False)
     except click.ClickException as error:

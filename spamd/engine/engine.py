@@ -12,13 +12,18 @@ from spamd.config.fields import DAY
 from spamd.engine.decision import Decision, Envelope
 from spamd.engine.memory import Memory
 from spamd.features import NO_HISTORY, History, Reading, extract
-from spamd.model import Model
+from spamd.model import Model, Score
+from spamd.model.ensemble import EXCERPT_CEILING
 from spamd.model.folder import ModelFolder
 from spamd.model.stacker import signal_values
 from spamd.policy.actions import Action
 from spamd.policy.rules import Case, Ruling, rule
 
 _NO_ENVELOPE = Envelope()
+
+
+def _why_lowered(score: Score) -> str:
+    return "GUARD_UNFAMILIAR" if score.unfamiliar else "GUARD_LITTLE_MAIL"
 
 
 class Engine:
@@ -60,7 +65,7 @@ class Engine:
         reasons = (
             ruling.reason,
             doubt if ruling.capped else None,
-            "GUARD_UNFAMILIAR" if softened else None,
+            _why_lowered(score) if softened and score.log_odds != EXCERPT_CEILING else None,
             "EXCERPT" if score.excerpt is not None and ruling.action is not Action.ACCEPT else None,
             *map(str.upper, signal_values(reading.features.signals, history)),
         )

@@ -1,5 +1,6 @@
 """Splits a message's score into what each word and signal added to it."""
 
+from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -32,14 +33,13 @@ def explain(model: Model, reading: Reading, history: History) -> Explanation:
     shares = token_shares(model.vocabulary, model.weights, tokens)
     weights = np.sum([weight * shares[vote] for vote, weight in regression.votes.items()], axis=0)
     names = token_names(terms)
-    words = [
-        (names[token], weight)
-        for token, weight in zip(tokens.tolist(), weights.tolist(), strict=True)
-        if weight
-    ]
+    words: defaultdict[str, float] = defaultdict(float)
+    for token, weight in zip(tokens.tolist(), weights.tolist(), strict=True):
+        if weight:
+            words[names[token]] += weight
     signals = [(name.upper(), regression.signals.get(name, 0.0) * value) for name, value in values.items()]
     return Explanation(
         regression.intercept,
-        sorted(words, key=lambda word: -word[1]),
+        sorted(words.items(), key=lambda word: -word[1]),
         sorted(signals, key=lambda signal: -signal[1]),
     )

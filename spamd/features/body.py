@@ -1,5 +1,6 @@
 """A message's text parts in, what its reader would see out."""
 
+import re
 from dataclasses import dataclass, field
 
 from spamd.features.links import links_in_text
@@ -12,6 +13,9 @@ TEXT_LIMIT = 24_000
 EXCERPT_LENGTH = 1500
 # A newsletter's preview line is shorter than this.
 _HIDDEN_ALLOWANCE = 300
+_QUOTATION = re.compile(
+    r"^>.*|\n(?:Return-Path|Received|Message-ID|From): (?s:.*)", re.MULTILINE | re.IGNORECASE
+)
 
 
 @dataclass(slots=True)
@@ -27,9 +31,11 @@ class Body:
     cut: bool = False
 
 
-def read_body(message: Message, was_cut: bool) -> Body:
+def read_body(message: Message, was_cut: bool, is_automatic: bool) -> Body:
     body = Body(cut=was_cut)
     parts = [part for part in message.texts if part.role in (Role.BODY, Role.FORWARDED)]
+    if is_automatic:
+        parts = [_without_quotation(part) for part in parts if part.role is Role.BODY]
     texts = [_shown_text(part, body) for part in parts]
     attached = [part for part in message.texts if part.role is Role.ATTACHED]
     if attached and sum(map(len, texts)) < _HIDDEN_ALLOWANCE:
@@ -53,6 +59,11 @@ def read_body(message: Message, was_cut: bool) -> Body:
         pieces = []
     body.excerpts += [_words(piece, body) for piece in dict.fromkeys(pieces) if piece]
     return body
+
+
+def _without_quotation(part: TextPart) -> TextPart:
+    """What a bounce or an automatic reply quotes is the user's own mail."""
+    return part if part.is_html else part._replace(text=_QUOTATION.sub("", part.text))
 
 
 def _words(text: str, body: Body) -> list[bytes]:

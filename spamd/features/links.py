@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from spamd.features.domains import registered_domain
 from spamd.mail.html import Link
 
-MOST_LINKS = 200
+_MOST_LINKS = 200
 
 _URL = re.compile(
     r"(?:https?:|ftp:)?[/\\]{2}(?:[^/\\?#\s]*@)?(\[[\da-f:.]++\]|[\w.%-]++)|(www\.[\w.-]++)", re.I
@@ -53,7 +53,7 @@ def shown_domain(text: str) -> str:
 def examine_links(links: list[Link]) -> Links:
     domain_of: dict[str, str] = {}
     misleading = address_literals = 0
-    for url, shown in links[:MOST_LINKS]:
+    for url, shown in links[:_MOST_LINKS]:
         host = host_of(url)
         if not host:
             continue

@@ -1,4 +1,4 @@
-"""One pass over a message, from bytes to features. The daemon, `check` and the trainer all come through here."""
+"""From bytes to features in one pass. The daemon, `check` and the trainer all come through here."""
 
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
@@ -45,7 +45,8 @@ def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) 
     too_many_fields = len(header) > MOST_FIELDS
     if too_many_fields:
         header = [field for field in header if field[0] in STANDARD_FIELDS][:MOST_FIELDS]
-    body = read_body(message, too_many_fields or OVER_LIMIT in message.defects)
+    automatic = signals.is_automatic(headers, sender)
+    body = read_body(message, too_many_fields or OVER_LIMIT in message.defects, automatic)
     body.disguised |= subject_disguised
     links = examine_links(body.links)
     terms = Terms(header, structure_terms(message, body, links), subject_words + body.words)
@@ -58,6 +59,7 @@ def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) 
         **signals.link_signals(links, sender),
         **signals.content_signals(message, body),
         **dict.fromkeys(results, 1),
+        "automatic": automatic,
     }
     features = Features(
         hash_terms(terms),
@@ -72,6 +74,6 @@ def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) 
         excerpt_terms,
         sender.address,
         links.domains,
-        bool(counts["automatic"]),
+        automatic,
         "dmarc_pass" in results,
     )

@@ -110,7 +110,6 @@ def address_signals(headers: Headers, sender: Mailbox, subject: str) -> dict[str
         "name_mismatch": claimed_domain not in ("", domain),
         "name_in_address": any(len(word) > 2 and word in sender.address for word in name.split()),
         "reply_elsewhere": bool(reply_to) and registered_domain(reply_to[0].domain) != domain,
-        "automatic": is_automatic(headers, sender),
     }
 
 

@@ -1,7 +1,7 @@
 """A message's links, files, parts and markup as labelled words."""
 
 from spamd.features.body import Body
-from spamd.features.links import MOST_LINKS, Links, host_of
+from spamd.features.links import Links, host_of
 from spamd.features.words import split_words
 from spamd.mail.message import Message
 

@@ -49,7 +49,8 @@ def _styled(tag: Tag, sheet: dict[str, Look]) -> Look | None:
 def read_html(html: str) -> Page:
     sheet = read_sheet(" ".join(_STYLE_SHEET.findall(html)))
     pieces = iter(_MARKUP.split(html.replace(SEAM, " ")))
-    shown, hidden = [next(pieces)], []
+    shown = [next(pieces)]
+    hidden: list[str] = []
     anchors: list[tuple[str, int, int]] = []
     page = Page("", "", [], [], set())
     # Each open element, with the look and the visibility that come back when it closes.

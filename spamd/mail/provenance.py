@@ -21,7 +21,8 @@ _ADDED_BY_FILTERS = """
 """
 _ADDED_BY_READERS = """
     (x-)?status x-keywords x-label x-uidl? x-imap(base)? x-mozilla-.* x-account-key x-evolution.* x-gmail-.*
-    x-gm-(thrid|labels|msgid) x-kmail-(encryptionstate|signaturestate|mdn-sent) x-folder x-tuid x-offlineimap.*
+    x-gm-(thrid|labels|msgid) x-kmail-(encryptionstate|signaturestate|mdn-sent) x-folder x-tuid
+    x-offlineimap.*
 """
 _NOT_THE_SENDERS = re.compile("|".join((_ADDED_IN_TRANSIT + _ADDED_BY_FILTERS + _ADDED_BY_READERS).split()))
 _LONGEST_NAME = 78

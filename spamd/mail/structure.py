@@ -49,7 +49,11 @@ class Scan:
         part: Part | None = self._describe(headers, body_start, "text/plain", role, None)
         while part is not None:
             self._allowance -= limits.PART_PRICE
-            if part.media_type in MESSAGE_TYPES and not part.is_encoded and self._allowance > 0:
+            encloses = part.media_type in MESSAGE_TYPES and not part.is_encoded
+            if encloses and self._allowance <= 0:
+                self._defects.add(OVER_LIMIT)
+                part.media_type = "text/plain"
+            elif encloses:
                 yield part
                 role = Role.RETURNED if part.role is Role.RETURNED else Role.FORWARDED
                 part = self._read_part(part.start, "text/plain", role, part.choice)

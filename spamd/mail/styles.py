@@ -2,9 +2,10 @@
 
 import re
 from typing import NamedTuple
+from zlib import crc32
 
 Colour = tuple[int, int, int]
-# A picture, a gradient or a colour that we do not know: text on it, or in it, counts as visible.
+# A picture, a gradient or a notation that we do not know: text on it, or in it, counts as visible.
 UNKNOWN: Colour = (-1000, -1000, -1000)
 TRANSPARENT: Colour = (1000, 1000, 1000)
 WHITE: Colour = (255, 255, 255)
@@ -82,7 +83,9 @@ def read_colour(value: str) -> Colour | None:
         return red, green, blue
     if found := _RGB.match(value):
         return TRANSPARENT if float(found[4] or 1) < 0.1 else (int(found[1]), int(found[2]), int(found[3]))
-    return _NAMED.get(value.partition(" ")[0], UNKNOWN)
+    name = value.partition(" ")[0]
+    # A name that we do not know differs from every colour but itself.
+    return _NAMED.get(name) or ((crc32(name.encode()), -1000, 0) if name.isalpha() else UNKNOWN)
 
 
 def read_background(value: str) -> Colour | None:
@@ -129,7 +132,7 @@ def read_style(declarations: str) -> Look:
 
 
 def read_sheet(css: str) -> dict[str, Look]:
-    """Rules for one tag, `.class` or `#id`. Those under @media are for some screens only, and are left out."""
+    """Rules for one tag, `.class` or `#id`. Those under @media are left out: they hold on some screens."""
     rules: dict[str, Look] = {}
     depth, selectors = 0, ""
     for text, brace in _SHEET_PIECE.findall(_COMMENT.sub("", css).replace("<!--", "")):

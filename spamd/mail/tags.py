@@ -11,8 +11,9 @@ _NAME = re.compile(r"<(/?)([a-zA-Z][^\s/>]{0,30})")
 _ATTRIBUTE = re.compile(r"""([^\s=/>]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]*+)))?""")
 _LONG_NUMBER = re.compile(r"&#0*+(\d{1,8})\d*+")
 _BLOCKS = frozenset(
-    "address article aside blockquote body br button caption center dd div dl dt fieldset figure footer form "
-    "h1 h2 h3 h4 h5 h6 header hr img li main nav ol option p pre section table td textarea th title tr ul".split()
+    """address article aside blockquote body br button caption center dd div dl dt fieldset figure footer
+    form h1 h2 h3 h4 h5 h6 header hr img li main nav ol option p pre section table td textarea th title
+    tr ul""".split()
 )
 _EMPTY = frozenset("area base br col embed hr img input link meta param source wbr".split())
 _NEVER_SHOWN = frozenset(("title", "template"))

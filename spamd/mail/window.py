@@ -1,4 +1,4 @@
-"""A large file with the three operations of bytes that the walk needs, so that it is never in memory whole."""
+"""A large file with the three operations of bytes that the walk needs, never in memory whole."""
 
 import os
 from typing import BinaryIO

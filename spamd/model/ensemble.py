@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 from spamd.features import NO_HISTORY, Features, History
 from spamd.features.tokens import Tokens
-from spamd.model.guard import guarded
+from spamd.model.guard import guarded, is_unfamiliar
 from spamd.model.manifest import Guard, Manifest, Stacker
 from spamd.model.members import Evidence, Weights, weigh
 from spamd.model.stacker import signal_values, stacked
 from spamd.model.vocabulary import Vocabulary
 
-# A piece of a message can get it tagged under the default profile, but never held or rejected by any.
-EXCERPT_CEILING = math.log(999)
+# A piece of a message can get it tagged under the default profile, but not held.
+EXCERPT_CEILING = math.log(500)
 
 
 class Score(NamedTuple):
@@ -21,6 +21,7 @@ class Score(NamedTuple):
     unguarded: float
     bayes: float
     logistic: float
+    unfamiliar: bool = False
     # Which excerpt decided, if it was not the whole message.
     excerpt: int | None = None
 
@@ -29,18 +30,26 @@ class Score(NamedTuple):
         return 0.5 + 0.5 * math.tanh(self.log_odds / 2)
 
 
+def _score(
+    stacker: Stacker, guard: Guard, evidence: Evidence, signals: dict[str, float], excerpt: int | None
+) -> Score:
+    unguarded = stacked(stacker, evidence, signals)
+    log_odds = guarded(guard, evidence, unguarded)
+    if excerpt is not None:
+        log_odds = min(log_odds, EXCERPT_CEILING)
+    return Score(
+        log_odds, unguarded, evidence.bayes, evidence.logistic, is_unfamiliar(guard, evidence), excerpt
+    )
+
+
 def conclude(stacker: Stacker, guard: Guard, views: list[Evidence], signals: dict[str, float]) -> Score:
     """`views` is the evidence of the whole message, then of each excerpt. The worst of them counts."""
-    scores = []
-    for index, evidence in enumerate(views):
-        log_odds = stacked(stacker, evidence, signals)
-        if index:
-            log_odds = min(log_odds, EXCERPT_CEILING)
-        excerpt = index - 1 if index else None
-        scores.append(
-            Score(guarded(guard, evidence, log_odds), log_odds, evidence.bayes, evidence.logistic, excerpt)
-        )
-    return max(scores, key=lambda score: score.log_odds)
+    worst = _score(stacker, guard, views[0], signals, None)
+    for excerpt, evidence in enumerate(views[1:]):
+        score = _score(stacker, guard, evidence, signals, excerpt)
+        if score.log_odds > worst.log_odds:
+            worst = score
+    return worst
 
 
 @dataclass(frozen=True, eq=False)

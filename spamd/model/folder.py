@@ -111,8 +111,8 @@ class ModelFolder:
             envelope = msgspec.json.decode(_read(file), type=_Envelope)
             if envelope.format_version > FORMAT_VERSION:
                 raise DataError(
-                    f"model {version} has format version {envelope.format_version}, but this release reads up to "
-                    f"{FORMAT_VERSION}: upgrade spamd-milter, or activate an older model"
+                    f"model {version} has format version {envelope.format_version}, but this release "
+                    f"reads up to {FORMAT_VERSION}: upgrade spamd-milter, or activate an older model"
                 )
             _verify(file, bytes(envelope.manifest), envelope.checksum)
             return msgspec.json.decode(envelope.manifest, type=Manifest)

@@ -34,6 +34,8 @@ class Stacker(Struct, frozen=True):
 class Guard(Struct, frozen=True):
     # The share of header tokens known to the model that nine in ten held-out spams reach.
     familiarity: float
+    # What positive log odds are multiplied by: under 1 if the model has seen little real mail.
+    trust: float
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

@@ -26,16 +26,17 @@ class Column(IntEnum):
     SCALE_SQUARED = 2
     DECISIVE = 3  # 1 if the token leans far enough for naive Bayes to count it
     LOG_ODDS = 4  # of a decisive token
-    SURPRISE = 5  # -log P(real) of a decisive token: next to nothing for an innocent one
+    SURPRISE = 5  # -log P(real) of a decisive token
 
 
 class Formula(NamedTuple):
-    """Σ column / (Σ divisor + floor) ** power. The floor makes a handful of tokens weak evidence."""
+    """gain × Σ column / (Σ divisor + floor) ** power. The floor makes a few tokens weak evidence."""
 
     column: Column
     divisor: Column
     floor: float
     power: float
+    gain: float = 1
 
 
 LENGTH_FLOOR = 100.0
@@ -53,7 +54,7 @@ VOTES = {
     "logistic_header": (_LOGISTIC, (Channel.HEADER,)),
     "logistic_body": (_LOGISTIC, _BODY),
     "logistic_pairs": (_LOGISTIC, (Channel.PAIR,)),
-    "spam_words": (Formula(Column.SURPRISE, Column.KNOWN, 50, 0.5), _BODY),
+    "length": (Formula(Column.KNOWN, Column.KNOWN, 50, 1, gain=8), (Channel.WORD,)),
 }
 
 
@@ -65,9 +66,9 @@ def _selector(columns: list[Column]) -> Vector:
     return selector
 
 
-_NUMERATORS = _selector([formula.column for formula, _ in VOTES.values()])
+_FLOORS, _POWERS, _GAINS = np.array([formula[2:] for formula, _ in VOTES.values()], float).T
+_NUMERATORS = _selector([formula.column for formula, _ in VOTES.values()]) * _GAINS[:, None, None]
 _DIVISORS = _selector([formula.divisor for formula, _ in VOTES.values()])
-_FLOORS, _POWERS = np.array([(formula.floor, formula.power) for formula, _ in VOTES.values()]).T
 _CHANNEL_ROWS = np.eye(len(Channel), dtype=np.float32)
 
 
@@ -102,7 +103,7 @@ def _agreement(totals: list[float]) -> float:
     return (1 + _chi_square_tail(against_spam, count) - _chi_square_tail(against_ham, count)) / 2
 
 
-def _sums(rows: Weights, channels: Tokens) -> Vector:
+def _sums(rows: Weights, channels: NDArray[np.integer]) -> Vector:
     """Each column's total for each channel."""
     sums: Vector = (_CHANNEL_ROWS.take(channels, axis=0).T @ rows).astype(float)
     return sums

@@ -4,7 +4,7 @@ import math
 from typing import Literal, NamedTuple
 
 from spamd.config import Config
-from spamd.config.policy import Costs, ProfileName, RecipientRules
+from spamd.config.policy import Costs, PolicySection, ProfileName, RecipientRules
 from spamd.policy.actions import Action, harshest, mildest
 from spamd.policy.costs import threshold
 
@@ -33,10 +33,13 @@ def _keys(address: str) -> tuple[str, ...]:
     return f"{local}@{domain}", f"{local.partition('+')[0]}@{domain}", f"@{domain}"
 
 
-def _listed(sender: str, allow: tuple[str, ...], block: tuple[str, ...]) -> Literal["allow", "block"] | None:
-    for key in _keys(sender) if allow or block else ():
-        if key in allow or key in block:
-            return "allow" if key in allow else "block"
+def _listing(config: Config, sender: str, recipient: str) -> Literal["allow", "block"] | None:
+    """A recipient's own lists come before the site's."""
+    layers: list[RecipientRules | PolicySection] = [*_own_rules(config, recipient), config.policy]
+    for lists in layers:
+        for key in _keys(sender) if lists.allow or lists.block else ():
+            if key in lists.allow or key in lists.block:
+                return "allow" if key in lists.allow else "block"
     return None
 
 
@@ -74,10 +77,7 @@ def rule(
 
     earned = Action.ACCEPT if case.log_odds is None else mildest(action_for(case.log_odds, costs), site_cap)
     action = mildest(earned, case.cap)
-    listings = (
-        _listed(case.sender, rules.allow, rules.block) for rules in (*_own_rules(config, recipient), policy)
-    )
-    listing = next(filter(None, listings), None)
+    listing = _listing(config, case.sender, recipient)
     if listing == "block":
         return Ruling(utmost, required, "BLOCK_LIST")
     if correction == "ham":

@@ -25,17 +25,22 @@ _PADDED_VOTES = (
     "bayes_pairs",
     "logistic_header",
     "logistic_pairs",
-    "spam_words",
+    "length",
 )
 _SIGNALS = (*SIGNAL_NAMES, *History._fields)
-_VOTE_PENALTY = 0.3
+# Votes are drawn towards equal weights, which keeps the stacker sane on a few dozen messages.
+_USUAL_VOTE_WEIGHT = 0.45
+_VOTE_PENALTY = 4.0
 _SIGNAL_PENALTY = 2.0
-_INTERCEPT_PENALTY = 0.3
+_INTERCEPT_PENALTY = 0.1
 # The odds of spam that we assume before reading a message stay in this range, whatever the folders' sizes.
 _PRIOR_ODDS = (0.5, 1.0)
 # The log odds that a spam is padded.
-_PADDED_PRIOR = -1.0
+_PADDED_PRIOR = -1.4
 _UNFAMILIAR_SHARE = 0.1
+# Trust is a half with about this many real messages, and whole from the second figure on.
+_HALF_TRUST_HAM = 15
+_FULL_TRUST_HAM = 500
 
 
 class Trial(NamedTuple):
@@ -48,13 +53,18 @@ class Trial(NamedTuple):
 
 
 def _regress(
-    inputs: Vector, is_spam: NDArray[np.bool_], weights: Vector, penalties: Vector, start: Vector
+    inputs: Vector,
+    is_spam: NDArray[np.bool_],
+    weights: Vector,
+    penalties: Vector,
+    centre: Vector,
+    start: Vector,
 ) -> Vector:
     """Ridge logistic regression by Newton's method."""
     coefficients = start.copy()
     for _ in range(50):
         chance = sigmoid(inputs @ coefficients)
-        gradient = inputs.T @ (weights * (chance - is_spam)) + penalties * coefficients
+        gradient = inputs.T @ (weights * (chance - is_spam)) + penalties * (coefficients - centre)
         curvature = (inputs.T * (weights * chance * (1 - chance))) @ inputs + np.diag(penalties)
         step = np.linalg.solve(curvature, gradient)
         largest = np.abs(step).max()
@@ -87,13 +97,14 @@ def _fit_regression(votes: tuple[str, ...], trials: list[Trial], offset: float) 
         [_VOTE_PENALTY] * len(votes) + [_SIGNAL_PENALTY] * len(_SIGNALS) + [_INTERCEPT_PENALTY]
     )
     never_negative = np.isin(names, (*votes, *TRICKS))
-    coefficients = np.zeros(len(names))
+    centre = np.where(np.isin(names, votes), _USUAL_VOTE_WEIGHT, 0.0)
+    coefficients = centre
     while True:
-        coefficients = _regress(inputs, is_spam, weights, penalties, coefficients)
+        coefficients = _regress(inputs, is_spam, weights, penalties, centre, coefficients)
         wrong_way = never_negative & (coefficients < 0)
         if not wrong_way.any():
             break
-        inputs[:, wrong_way] = coefficients[wrong_way] = 0
+        inputs[:, wrong_way] = coefficients[wrong_way] = centre[wrong_way] = 0
     fitted = dict(zip(names, coefficients.tolist(), strict=True))
     return Regression(
         fitted["intercept"] + offset,
@@ -112,4 +123,6 @@ def fit_stacker(trials: list[Trial], padded_spam: list[Trial]) -> Stacker:
 
 def fit_guard(trials: list[Trial]) -> Guard:
     familiarities = [trial.evidence.familiarity for trial in trials if trial.is_spam]
-    return Guard(float(np.quantile(familiarities, _UNFAMILIAR_SHARE)))
+    ham = min(len(trials) - len(familiarities), _FULL_TRUST_HAM)
+    trust = (1 + _HALF_TRUST_HAM / _FULL_TRUST_HAM) / (1 + _HALF_TRUST_HAM / ham)
+    return Guard(float(np.quantile(familiarities, _UNFAMILIAR_SHARE)), trust)

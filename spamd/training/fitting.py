@@ -33,6 +33,7 @@ MIN_PER_CLASS = 20
 _FOLDS = 7
 _FEW_FOLDS = 3
 _MUCH_MAIL = 20_000
+_FEWEST_KINDS = 7
 _MOST_COPIES = 4
 _MOST_PADDED = 4000
 
@@ -55,12 +56,21 @@ def _require_both_classes(examples: Sequence[Example]) -> None:
         )
 
 
+def _groups(examples: Sequence[Example], is_spam: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """Near-copies share a group, unless a class has too few kinds of mail to fill the folds."""
+    groups = near_duplicate_groups([example.features for example in examples])
+    for in_class in (is_spam, ~is_spam):
+        if len(np.unique(groups[in_class])) < _FEWEST_KINDS:
+            groups[in_class] = groups.max() + 1 + np.arange(in_class.sum())
+    return groups
+
+
 def _lessons(examples: Sequence[Example], groups: NDArray[np.intp]) -> dict[int, float]:
     """Which examples to learn from, and their weights. Near-copies together count as at most two."""
     copies: defaultdict[tuple[int, bool], list[int]] = defaultdict(list)
     for index, (example, group) in enumerate(zip(examples, groups.tolist(), strict=True)):
         copies[group, example.is_spam].append(index)
-    lessons = {}
+    lessons: dict[int, float] = {}
     for indexes in copies.values():
         kept = sorted(indexes, key=lambda index: examples[index].trusted)[-_MOST_COPIES:]
         lessons |= {index: examples[index].weight / math.sqrt(len(kept)) for index in kept}
@@ -81,7 +91,7 @@ def fit(examples: Sequence[Example], now: float, progress: Callable[[float], Non
     """`examples` are best given oldest first. `progress` hears what share of the work is done."""
     _require_both_classes(examples)
     is_spam = np.array([example.is_spam for example in examples])
-    groups = near_duplicate_groups([example.features for example in examples])
+    groups = _groups(examples, is_spam)
     lessons = _lessons(examples, groups)
     fold_count = _FEW_FOLDS if len(lessons) > _MUCH_MAIL else _FOLDS
     folds = deal_groups(groups, is_spam, fold_count)

@@ -1,6 +1,6 @@
 """Finds near-duplicates, and splits mail into folds that keep them together.
 
-With copies on both sides of a fold, held-out figures measure memory, and the calibration is too sure of itself.
+With copies on both sides of a fold, held-out figures measure memory, and calibration is too sure of itself.
 """
 
 from collections.abc import Sequence
@@ -31,7 +31,8 @@ def _signature(features: Features) -> NDArray[np.uint32]:
     positions = tokens.searchsorted(_PAIR_BINS)
     if len(tokens) - positions[0] < _FEWEST_PAIRS:
         positions = tokens.searchsorted(_ALL_BINS)
-    return tokens.take(positions, mode="clip")
+    signature: NDArray[np.uint32] = tokens.take(positions, mode="clip")
+    return signature
 
 
 def near_duplicate_groups(features: Sequence[Features]) -> NDArray[np.intp]:

@@ -26,7 +26,7 @@ def fit_combination(
 ) -> Matrix:
     """Minimise |w|²/2 + Σ cost × log loss, for w = Xᵀc. `kernel` multiplies by XXᵀ. Returns c."""
     target = is_spam[:, None].astype(float)
-    combination, margins, direction, direction_margins, last_gradient = np.zeros((5, *costs.shape))
+    combination = margins = direction = direction_margins = last_gradient = np.zeros(costs.shape)
     last_size = np.full(costs.shape[1], np.inf)
     for _ in range(steps):
         gradient = combination + costs * (sigmoid(margins) - target)

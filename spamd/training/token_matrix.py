@@ -38,7 +38,8 @@ def _occurring(everything: Tokens, times: int) -> Tokens:
     span = max(len(everything) - times + 1, 0)
     wanted = everything[:span] == everything[times - 1 :]
     wanted[1:] &= everything[1:span] != everything[: max(span - 1, 0)]
-    return everything[:span][wanted]
+    tokens: Tokens = everything[:span][wanted]
+    return tokens
 
 
 def token_matrix(vocabulary: Vocabulary, messages: Sequence[Tokens]) -> csr_array:

@@ -1,0 +1,50 @@
+"""Trains with the real command and default settings, and scores as the daemon would."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from bench.mail import Labelled, class_folders
+from harness.site import Site
+from spamd.config import load_config
+from spamd.engine import Decision, Engine
+from spamd.policy.costs import COSTS, confusion
+from spamd.policy.ranking import auc
+
+ACCURACY_COLUMNS = ["(1−AUC)%", "TCR at λ = 1 / 9 / 999", "real mail blocked", "spam passed"]
+
+
+def teach(site: Site, mail: Sequence[Labelled], folder: Path) -> bool:
+    """Whether the run ended well: one that the gate refuses does not."""
+    ham, spam = class_folders(mail, folder)
+    return site.run("spamd-train", "--ham", ham, "--spam", spam, check=False).returncode == 0
+
+
+def trained_site(mail: Sequence[Labelled], folder: Path) -> Site:
+    site = Site(folder)
+    if not teach(site, mail, folder):
+        raise RuntimeError(f"training in {folder} failed")
+    return site
+
+
+def decide(site: Site, messages: Iterable[Path | bytes]) -> list[Decision]:
+    engine = Engine.from_state(load_config(site.config_path))
+    raws = (message if isinstance(message, bytes) else message.read_bytes() for message in messages)
+    return [engine.decide(engine.read(raw)) for raw in raws]
+
+
+def figures(decisions: Iterable[Decision], name: str = "log_odds") -> list[float]:
+    return [getattr(decision, name) for decision in decisions]
+
+
+def ranking_error(scores: Sequence[float], mail: Sequence[Labelled]) -> str:
+    return f"{100 * (1 - auc(scores, [message.is_spam for message in mail])):.4f}"
+
+
+def accuracy_cells(scores: Sequence[float], mail: Sequence[Labelled]) -> list[str]:
+    errors = [(cost, confusion(scores, [message.is_spam for message in mail], cost)) for cost in COSTS]
+    return [
+        ranking_error(scores, mail),
+        " / ".join(f"{counts.tcr(cost) or float('inf'):.1f}" for cost, counts in errors),
+        " / ".join(str(counts.blocked_ham) for _, counts in errors),
+        " / ".join(str(counts.passed_spam) for _, counts in errors),
+    ]

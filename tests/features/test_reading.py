@@ -1,0 +1,162 @@
+import io
+import os
+from unittest import mock
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from harness import samples
+from spamd.errors import DataError
+from spamd.features import Features, extract, similarity
+from spamd.features.tokens import Terms, hash_terms, token_names
+from spamd.mail import window
+
+MESSAGE = b"From: a@example.org\nSubject: Lunch today\nX-Mailer: Pigeon 2\n\nShall we meet at noon?\n"
+FUZZ_EXAMPLES = int(os.environ.get("FUZZ_EXAMPLES", 0))
+
+
+def stored(source):
+    return extract(source).features.to_bytes()
+
+
+@pytest.mark.parametrize(
+    "header",
+    [
+        "Received: from a by b; Mon, 5 Jan 2026 10:00:00 +0000",
+        "Return-Path: <>",
+        "Delivered-To: b@example.org",
+        "X-Original-To: b@example.org",
+        "X-Spam-Flag: YES",
+        "X-Spam-Status: Yes,\n\tscore=9",
+        "X-Rspamd-Queue-Id: 1",
+        "X-Spamd-Result: default: True",
+        "X-Bogosity: Spam",
+        "Status: RO",
+        "X-Keywords: Junk",
+        "X-Mozilla-Status: 0001",
+        "X-Gmail-Labels: Spam",
+        "Authentication-Results: mx.example.org; dmarc=pass",
+    ],
+)
+def test_what_delivery_filters_and_readers_add_changes_nothing(header):
+    assert stored(header.encode() + b"\n" + MESSAGE) == stored(MESSAGE)
+
+
+def test_a_subject_tag_changes_nothing_but_the_senders_own_headers_count():
+    assert stored(MESSAGE.replace(b"Lunch", b"***SPAM*** Lunch")) == stored(MESSAGE)
+    assert stored(MESSAGE.replace(b"Pigeon", b"Blaster")) != stored(MESSAGE)
+
+
+def test_the_hash_is_frozen():
+    tokens = hash_terms(Terms([("subject", [b"hi"])], [("link", [b"example.org"])], [b"two", b"words"]))
+    assert tokens.tolist() == [
+        243013065,
+        324384534,
+        689884887,
+        1287132712,
+        1819547436,
+        2764149427,
+        2920774049,
+        3928785116,
+    ]
+
+
+def test_every_token_has_a_readable_name():
+    reading = extract(MESSAGE)
+    names = token_names(reading.terms)
+    assert set(names) == set(reading.features.tokens.tolist())
+    assert {"subject: lunch", "x-mailer: pigeon 2", "noon", "at noon"} <= set(names.values())
+
+
+def test_a_bounce_is_read_without_the_message_that_it_returns():
+    bounce = (
+        b"Content-Type: multipart/report; boundary=b\n\n--b\n\nNo such user\n"
+        b"--b\nContent-Type: message/rfc822\n\nSubject: prize\n\nwinner "
+        + samples.GTUBE.encode()
+        + b"\n--b--\n"
+    )
+    reading = extract(bounce)
+    assert (reading.terms.words, reading.automatic, reading.features.gtube) == (
+        [b"no", b"such", b"user"],
+        True,
+        False,
+    )
+
+
+def test_features_survive_storage_and_older_ones_gain_empty_signals():
+    features = extract(MESSAGE + b"filler words " * 5000).features
+    again = Features.from_bytes(features.to_bytes())
+    assert len(again.excerpts) == 2
+    assert again.to_bytes() == features.to_bytes()
+    older = Features(features.tokens, features.signals[:3])
+    assert Features.from_bytes(older.to_bytes()).signal("automatic") == 0
+    with pytest.raises(DataError, match="damaged"):
+        Features.from_bytes(features.to_bytes()[:100])
+
+
+def test_similarity():
+    first, second = (extract(raw).features.sketch for raw in (samples.ham(1)[0], samples.spam(1)[0]))
+    edited = extract(samples.ham(1)[0] + b"\nThanks").features.sketch
+    assert similarity(first, first) == 1
+    assert similarity(first, edited) > 0.8 > 0.2 > similarity(first, second)
+
+
+FRAGMENTS = [
+    *(
+        b"\n",
+        b"\n\n",
+        b" ",
+        b"--b\n",
+        b"--b--\n",
+        b"--c\n",
+        b"=\n",
+        b"=C3",
+        b"QUJD",
+        b"\xff\xfe",
+        b"\xd8\x00",
+        b"+2AA-",
+    ),
+    *(b"Content-Type: multipart/mixed; boundary=b\n", b"Content-Type: multipart/alternative; boundary=c\n"),
+    *(
+        b"Content-Type: message/rfc822\n",
+        b"Content-Type: text/html\n\n",
+        b"Content-Type: text/plain; charset=",
+    ),
+    *(b"utf-7", b"utf-16", b"iso-2022-jp", b"; name*0*=", b"'", b'"', b"=?utf-7?q?", b"=?utf-8?b?", b"?="),
+    *(b"Content-Transfer-Encoding: base64\n", b"Content-Transfer-Encoding: quoted-printable\n"),
+    *(b"From: ", b"Subject: ", b"Message-ID: <>", b"Date: 99 Foo -1", b"@", b"<", b">", b"(", b".", b"%"),
+    *(
+        b"<a href=",
+        b"http://",
+        b"[",
+        b"<p style=",
+        b"color:",
+        b"rgb(",
+        b"#",
+        b"<style>",
+        b"{",
+        b"}",
+        b"&#",
+        b"<![",
+        b"1",
+    ),
+]
+ANY_MAIL = st.lists(st.sampled_from(FRAGMENTS) | st.binary(max_size=8), max_size=60).map(b"".join)
+PROPERTY = settings(
+    max_examples=FUZZ_EXAMPLES or 300, derandomize=not FUZZ_EXAMPLES, deadline=None, database=None
+)
+
+
+@PROPERTY
+@given(ANY_MAIL, st.integers(4, 40))
+def test_any_bytes_cut_anywhere_give_the_same_features(raw, block_bytes):
+    with mock.patch.object(window, "BLOCK_BYTES", block_bytes):
+        assert stored(io.BytesIO(raw)) == stored(raw)
+
+
+@PROPERTY
+@given(ANY_MAIL)
+def test_line_ends_change_nothing(raw):
+    raw = raw.replace(b"\r", b"")
+    assert stored(raw.replace(b"\n", b"\r\n")) == stored(raw)

@@ -1,0 +1,74 @@
+import pytest
+
+from spamd.engine.reasons import REASONS
+from spamd.features import SIGNAL_NAMES, extract
+
+HTML = "Content-Type: text/html\n"
+RESULTS = "Authentication-Results: mx.example.org; spf=softfail; dkim=pass (a; dmarc=pass); dmarc=fail\n"
+
+
+def signals(headers="", body="plain words", trusted=()):
+    features = extract(f"{headers}From: a@example.org\n\n{body}".encode(), trusted).features
+    return {name for name in SIGNAL_NAMES if features.signal(name)}
+
+
+def attached(name):
+    return f'Content-Type: application/octet-stream; name="{name}"\n'
+
+
+@pytest.mark.parametrize(
+    ("headers", "body", "expected"),
+    [
+        ("", "plain words", ""),
+        ("", "100 kr", "dollar"),
+        ("", "£5", "dollar"),
+        ("Subject: Vinnare\n", "", "winner"),
+        ("", "Вы победитель", "winner"),
+        ("", "votre mot de passe", "password"),
+        ("", "Ihre Erbschaft", "inherit"),
+        ("", "now!!", "exclamation"),
+        ("Subject: [SPAM] SV: lunch\n", "", "re_subject"),
+        ("To: b@example.org, c@example.org\n", "", "multiple_sent"),
+        ('To: "b@example.org" <b@example.org>\n', "", ""),
+        ("To: b@example.org\nCc: c@example.org\n", "", "multiple_sent cc"),
+        (HTML, "<b>bold</b>", "format"),
+        (HTML, '<a href="http://example.net/">www.example.com</a>', "link_mismatch"),
+        (HTML, '<a href="http://example.com@example.net/">example.com</a>', "link_mismatch"),
+        (HTML, '<a href="http://a.example.org/">https://b.example.org/x</a>', "link_to_sender"),
+        ("", "http://192.0.2.1/x", "link_literal"),
+        ("", "http://0xc0000201/", "link_literal"),
+        ("", "HTTPS://bit.ly/x", "link_shortener"),
+        ('From: "help@example.com" <a@example.net>\n', "", "name_mismatch"),
+        ("From: Garden Club <news@garden.example>\n", "", "name_in_address"),
+        ("Reply-To: a@example.net\n", "", "reply_elsewhere"),
+        ("Reply-To: b@mail.example.org\n", "", ""),
+        (attached("a.pdf.EXE"), "", "attach attach_program"),
+        (attached("a.zip"), "", "attach attach_archive"),
+        (attached("a.pdf"), "", "attach attach_document"),
+        (attached("a.html"), "", "attach attach_page"),
+        (HTML, "<img src=cid:a>", "format image_only"),
+        ("Content-Type: image/png\n", "", "image_only"),
+        (HTML, "<p hidden>This week: three new recipes</p>text", ""),
+        (HTML, "<p hidden>" + "innocent " * 100 + "</p>text", "hidden_text"),
+        ("", "word " * 10_000, "over_limit"),
+        ("Content-Type: multipart/mixed\n", "", "malformed"),
+        ("Auto-Submitted: auto-replied\n", "", "automatic"),
+        (RESULTS, "", ""),
+    ],
+)
+def test_signals(headers, body, expected):
+    assert signals(headers, body) == set(expected.split())
+
+
+def test_authentication_results_count_only_from_a_trusted_id():
+    assert signals(RESULTS, trusted=["MX.example.org"]) == {"spf_fail", "dkim_pass", "dmarc_fail"}
+    assert signals(RESULTS, trusted=["example.org"]) == set()
+
+
+def test_link_domains_are_registered_domains():
+    reading = extract(b"\nhttp://a.b.example.co.uk/x and www.example.com.")
+    assert reading.link_domains == {"example.co.uk", "example.com"}
+
+
+def test_no_reason_code_can_match_a_sieve_rule_for_yes():
+    assert not [code for code in REASONS if "yes" in code.lower()]

@@ -1,0 +1,60 @@
+import shutil
+from pathlib import Path
+
+import pytest
+
+from spamd.errors import DataError, NoInputError
+from spamd.features import extract
+from spamd.model.folder import ModelFolder
+
+FORMAT_1 = Path(__file__).parent / "format-1"
+
+
+@pytest.fixture
+def models(tmp_path):
+    shutil.copytree(FORMAT_1, tmp_path / "models")
+    return ModelFolder(tmp_path)
+
+
+def test_a_stored_model_of_format_1_scores_as_it_did(models):
+    model = models.load_active()
+    scores = [
+        model.score(extract(b"Subject: note\n\n" + words).features).log_odds
+        for words in (b"cheap pills now", b"minutes of the meeting")
+    ]
+    assert scores == pytest.approx([4.159, -4.979], abs=1e-3)
+
+
+def test_publish_activate_roll_back_and_prune(models):
+    first, model = models.active(), models.load_active()
+    second, third, fourth, fifth = (models.publish(model) for _ in range(4))
+    assert models.active() == first
+    models.activate(second)
+    models.activate(third)
+    models.prune(keep=1)
+    assert models.versions() == [second, third, fifth]
+    assert models.rollback() == models.active() == second
+    with pytest.raises(NoInputError, match="none to roll back to"):
+        models.rollback()
+    for missing in (fourth, "../models"):
+        with pytest.raises(NoInputError):
+            models.activate(missing)
+
+
+@pytest.mark.parametrize("name", ["manifest.json", "slots.npy", "tokens.npy", "weights.npy"])
+@pytest.mark.parametrize("damage", ["flipped", "cut", "gone"])
+def test_damage_is_named(models, name, damage):
+    file = models.path / models.active() / name
+    content = bytearray(file.read_bytes())
+    content[len(content) // 2] ^= 1
+    file.unlink()
+    if damage != "gone":
+        file.write_bytes(content if damage == "flipped" else content[:20])
+    with pytest.raises(DataError, match=f"{name} is damaged"):
+        models.load_active()
+
+
+def test_a_newer_format_is_refused(models):
+    (models.path / models.active() / "manifest.json").write_text('{"format_version": 2}')
+    with pytest.raises(DataError, match=r"format version 2.*upgrade"):
+        models.load_active()

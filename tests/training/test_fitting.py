@@ -1,0 +1,91 @@
+import numpy as np
+import pytest
+from scipy.optimize import minimize
+
+from harness import samples
+from spamd.errors import DataError
+from spamd.features import extract
+from spamd.training import token_matrix
+from spamd.training.examples import Example
+from spamd.training.fitting import fit
+from spamd.training.folds import assign_folds
+from spamd.training.logistic import fit_combination
+
+
+def examples(ham, spam):
+    return [
+        Example(extract(raw).features, is_spam)
+        for mail, is_spam in ((ham, False), (spam, True))
+        for raw in mail
+    ]
+
+
+def errors(model, cost_threshold=0.0):
+    fresh = examples(samples.ham(50, seed=9), samples.spam(50, seed=9))
+    return sum((model.score(each.features).log_odds > cost_threshold) != each.is_spam for each in fresh)
+
+
+def test_twenty_of_each_class_are_enough_and_fewer_say_what_is_missing():
+    assert errors(fit(examples(samples.ham(20), samples.spam(20)), 0).model) <= 5
+    with pytest.raises(DataError, match=r"add 20 more real messages .* and 1 more spam"):
+        fit(examples([], samples.spam(19)), 0)
+
+
+def test_mail_from_one_template_a_class_still_gives_a_model():
+    ham = [
+        samples.message(
+            "Minutes", f"The minutes of meeting {n} are on the shared drive, as we agreed last week."
+        )
+        for n in range(21)
+    ]
+    spam = [
+        samples.message(
+            "Offer", f"Cheap pills {n} delivered overnight, no prescription needed, order right now."
+        )
+        for n in range(21)
+    ]
+    model = fit(examples(ham[1:], spam[1:]), 0).model
+    scores = [model.score(extract(raw).features).probability for raw in (ham[0], spam[0])]
+    assert scores[0] < 0.1 < 0.9 < scores[1]
+
+
+def test_copies_of_one_spam_share_a_fold_and_drown_nothing():
+    copies = [samples.spam(1, seed=5)[0] + b"\nref %d" % n for n in range(200)]
+    mail = examples(samples.ham(60), samples.spam(60) + copies)
+    folds = assign_folds([each.features for each in mail], [each.is_spam for each in mail], 5)
+    assert len(set(folds[-200:])) == 1
+    assert set(folds[:60]) == set(range(5))
+    assert errors(fit(mail, 0).model) <= 2
+
+
+def test_held_out_scores_know_nothing_of_their_own_labels():
+    mail = examples(samples.ham(200), [])
+    shuffled = [
+        each._replace(is_spam=bool(coin))
+        for each, coin in zip(mail, np.random.default_rng(0).integers(2, size=200), strict=True)
+    ]
+    assert 0.3 < fit(shuffled, 0).model.manifest.holdout_auc < 0.65
+
+
+def test_our_own_opinions_are_in_no_held_out_figure():
+    opinions = [each._replace(trusted=False, weight=0.3) for each in examples([], samples.spam(30, seed=3))]
+    manifest = fit(examples(samples.ham(30), samples.spam(30)) + opinions, 0).model.manifest
+    assert (manifest.spam, manifest.holdout[0].spam) == (60, 30)
+
+
+def test_the_vocabulary_is_bounded(monkeypatch):
+    monkeypatch.setattr(token_matrix, "MOST_TOKENS", 1000)
+    model = fit(examples(samples.ham(60), samples.spam(60)), 0).model
+    assert len(model.weights) <= 1001
+    assert errors(model) <= 2
+
+
+def test_the_solver_agrees_with_scipys():
+    random = np.random.default_rng(0)
+    inputs, is_spam = random.normal(size=(60, 8)), random.random(60) < 0.5
+    combination = fit_combination(
+        lambda c: inputs @ (inputs.T @ c), is_spam, np.ones((60, 1)), 30, lambda: None
+    )
+    signs = np.where(is_spam, -1, 1)
+    best = minimize(lambda w: w @ w / 2 + np.logaddexp(0, signs * (inputs @ w)).sum(), np.zeros(8))
+    assert (inputs.T @ combination)[:, 0] == pytest.approx(best.x, abs=1e-4)
