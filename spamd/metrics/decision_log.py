@@ -14,7 +14,7 @@ from spamd.store.decisions import DecisionRow, add_decisions, decision_by_id, pr
 
 # While the database is out of order, decisions beyond this many are dropped.
 _MOST_WAITING = 20000
-_LOCK_SECONDS = 2
+_LOCK_SECONDS = 0.5
 
 
 class LoggedDecision(NamedTuple):

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 
 from spamd.config import Config
 from spamd.errors import SpamdError
-from spamd.metrics.live import Live, read_live
+from spamd.metrics.live import LOCK_SECONDS, Live, read_live
 from spamd.model.folder import ModelFolder
 from spamd.model.manifest import Manifest
 from spamd.policy.costs import Confusion
@@ -74,7 +74,7 @@ def _manifest(config: Config, version: str | None) -> Manifest | None:
 
 
 def _training(config: Config) -> Training | None:
-    with reading(config.state_dir) as db:
+    with reading(config.state_dir, LOCK_SECONDS) as db:
         last, gated = last_run(db), last_gated_run(db)
     return Training(last, gated.gate if gated else "none") if last else None
 

@@ -11,6 +11,9 @@ from spamd.policy.costs import COSTS, Confusion, threshold
 from spamd.store.database import reading
 from spamd.store.decisions import Tally, last_decision_time, tally_decisions
 
+# A locked database must not make a scrape time out, which would look like a daemon that is down.
+LOCK_SECONDS = 0.5
+
 # Score bands, as odds. Every λ is an edge, so that the bands also say what was blocked.
 _ODDS = sorted({1 / 999, 1 / 99, 1 / 9, 99, *COSTS})
 _BOUNDS = ["0", *(f"{odds / (1 + odds):.3g}" for odds in _ODDS), "1"]
@@ -32,7 +35,7 @@ class Live(NamedTuple):
 
 def read_live(config: Config, now: float) -> Live:
     since, settled_by = now - config.metrics.window_days * DAY, now - config.metrics.grace_days * DAY
-    with reading(config.state_dir) as db:
+    with reading(config.state_dir, LOCK_SECONDS) as db:
         tallies = tally_decisions(db, since, settled_by, [threshold(odds) for odds in _ODDS])
         last_message = last_decision_time(db)
     standings, bands, taken = dict.fromkeys(STANDINGS, 0), dict.fromkeys(BANDS, 0), Counter[str]()
