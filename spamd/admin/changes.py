@@ -49,9 +49,10 @@ def file_with(path: Path, text: str, shown: str = "") -> Iterator[Change]:
 def addition_to(path: Path, lines: str, why: str) -> Change:
     def append() -> None:
         keep_original(path)
-        before = read_text(path).removesuffix("\n")
-        mode = stat.S_IMODE(path.stat().st_mode)
-        safeio.write_file(path.resolve(), os.fsencode(f"{before}\n{lines}"), mode)
+        separator = "" if read_text(path).endswith("\n") else "\n"
+        # In place, so that the file keeps its owner and its links.
+        with path.open("a") as file:
+            file.write(separator + lines)
 
     return Change(f"Add to {path}: {why}", lines, append)
 

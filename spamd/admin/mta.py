@@ -1,5 +1,6 @@
 """What set-up and the doctor need of a mail server, and finding the machine's."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Protocol
@@ -43,7 +44,9 @@ class Mta(Protocol):
 
 def find_mta(machine: Machine) -> Mta | None:
     """A removed package leaves its config behind, so Postfix also needs its program."""
-    if (main_cf := machine.at("/etc/postfix/main.cf")).exists() and find_program("postconf"):
+    other_instance = os.environ.get("MAIL_CONFIG") if machine.is_live else None
+    main_cf = Path(other_instance or machine.at("/etc/postfix"), "main.cf")
+    if main_cf.exists() and find_program("postconf"):
         return Postfix(main_cf)
     if (sendmail_mc := machine.at("/etc/mail/sendmail.mc")).exists():
         return Sendmail(sendmail_mc, machine)

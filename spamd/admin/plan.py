@@ -35,7 +35,9 @@ def survey(machine: Machine, config_path: Path, given: Mailboxes) -> Survey:
     if mta is None:
         raise UnavailableError(
             f"found neither Postfix ({machine.at('/etc/postfix/main.cf')} and postconf) "
-            f"nor Sendmail ({machine.at('/etc/mail/sendmail.mc')})"
+            f"nor Sendmail ({machine.at('/etc/mail/sendmail.mc')}).\n"
+            "For a Postfix with its config elsewhere, set MAIL_CONFIG to that folder. "
+            "To try the filter with no mail server: spamdctl eval --ham PATH --spam PATH"
         )
     for pattern in (*given.ham, *given.spam):
         if not matches([pattern]):

@@ -22,7 +22,7 @@ from spamd.quarantine.listener import postfix_service
 
 SOCKET_FOLDER = "spamd-milter"
 _SUBMISSION_PORTS = (465, 587)
-_DEFAULT_ACTION = re.compile(r"default_action\s*=\s*(\w+)")
+_PROTOCOL = "6"
 _USES_SMTPD_MILTERS = re.compile(r"\$[{(]?smtpd_milters\b[})]?")
 
 
@@ -72,12 +72,14 @@ class Postfix:
         ours = parse_socket(config.milter.socket)
         for setting, service in self._milter_lists().items():
             entries = list_entries(self._conf.get(*setting))
-            if any(self._reaches(entry, ours, service) and self._fails_open(entry) for entry in entries):
+            if any(self._reaches(entry, ours, service) and self._is_sound(entry) for entry in entries):
                 continue
             if not any(self._is_meant_for(entry, ours) for entry in entries):
                 entries = list_entries(self._conf.get(*setting, expand=False))
             others = [entry for entry in entries if not self._is_meant_for(entry, ours)]
-            entry = f"{{ {self._address(ours, service)}, default_action=accept }}"
+            # Old DKIM guides lower the protocol for all milters.
+            protocol = "" if self._conf.get("milter_protocol") == _PROTOCOL else f", protocol={_PROTOCOL}"
+            entry = f"{{ {self._address(ours, service)}, default_action=accept{protocol} }}"
             if setting.service is None:
                 yield from self._keep_local_mail_as_it_is(others)
             yield self._conf.change(setting, [*others, entry], "filter last, and pass mail if spamd is down")
@@ -157,9 +159,10 @@ class Postfix:
             return theirs is not None and theirs.port == ours.port
         return SOCKET_FOLDER in Path(theirs.path).parts or str(self._queue / theirs.path) == ours.path
 
-    def _fails_open(self, entry: str) -> bool:
-        own = _DEFAULT_ACTION.search(entry)
-        return (own[1] if own else self._conf.get("milter_default_action")) == "accept"
+    def _is_sound(self, entry: str) -> bool:
+        own = dict(re.findall(r"(\w+)\s*=\s*(\w+)", entry))
+        wanted = {"default_action": "accept", "protocol": _PROTOCOL}
+        return all((own.get(name) or self._conf.get(f"milter_{name}")) == wanted[name] for name in wanted)
 
     def _keep_local_mail_as_it_is(self, others: list[str]) -> Iterator[Change]:
         """DKIM guides set `non_smtpd_milters = $smtpd_milters`, which would now take us in too."""

@@ -56,6 +56,18 @@ def test_an_applied_site_tags_spam_passes_the_doctor_and_is_safe_to_repeat(scrat
         assert len(mta.delivered()) == 2
 
 
+def test_commands_run_with_sudo_leave_nothing_of_roots(scratch):
+    trial = Trial(scratch, Postfix(scratch))
+    trial.add_mail()
+    trial.install()
+    site, spam = trial.site, samples.write_folder(scratch / "spam", samples.spam(5, seed=9))
+    site.ctl("learn", "spam", spam)
+    site.run("spamd-train")
+    for arguments in ("model rollback", "quarantine init", "quarantine expire", "status", f"check {spam}"):
+        site.ctl(*arguments.split())
+    assert {path.owner() for path in site.state_dir.rglob("*")} == {SERVICE_USER}
+
+
 def test_units_get_the_sites_paths_and_user(scratch):
     trial = Trial(scratch, Postfix(scratch))
     trial.ctl("setup", "--apply")

@@ -78,6 +78,13 @@ def test_overrides_behind_postscreen_and_on_submission_are_extended(postfix):
     assert value(postfix, "smtpd_milters") == ""
 
 
+def test_an_old_protocol_is_raised_for_us_alone(postfix):
+    postfix.run("postconf", "-e", f"smtpd_milters={OURS}", "milter_protocol=2")
+    wire(postfix)
+    assert value(postfix, "smtpd_milters") == OURS.replace(" }", ", protocol=6 }")
+    assert value(postfix, "milter_protocol") == "2"
+
+
 def test_a_tcp_socket_is_written_in_postfixs_order(postfix):
     wire(postfix, "inet:8891@127.0.0.1")
     assert value(postfix, "smtpd_milters") == "{ inet:127.0.0.1:8891, default_action=accept }"

@@ -48,7 +48,8 @@ def test_a_chrooted_postfix_sees_the_posed_client_and_holds_mail(as_root, scratc
 def test_no_server_outlives_a_killed_run(as_root, scratch):
     script = (
         "import os, pathlib; from harness.postfix import Postfix\n"
-        f"with Postfix(pathlib.Path('{scratch}')) as mta: print(mta.port, flush=True); os.kill(os.getpid(), 9)"
+        f"with Postfix(pathlib.Path('{scratch}')) as mta:\n"
+        "    print(mta.port, flush=True); os.kill(os.getpid(), 9)"
     )
     port = int(subprocess.run([sys.executable, "-c", script], cwd=CHECKOUT, capture_output=True).stdout)
     assert wait_until(lambda: not accepts(port), "Postfix to stop")
