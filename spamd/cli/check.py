@@ -1,6 +1,8 @@
 """spamdctl check."""
 
 import sys
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import click
@@ -9,8 +11,10 @@ import msgspec
 from spamd.cli.running import current_config, warn
 from spamd.engine import Decision, Engine, Envelope
 from spamd.errors import DataError
-from spamd.mail.mailboxes import read_mail
+from spamd.mail.mailboxes import StoredMessage, read_mail
 from spamd.text import printable
+
+_BATCH_BYTES = 128 * 1024
 
 recipient_option = click.option(
     "--recipient",
@@ -42,6 +46,19 @@ def _as_text(source: str, decision: Decision) -> bytes:
     return f"{line}  {','.join(decision.reasons)}\n".encode()
 
 
+def _batches(messages: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]:
+    """Taking many messages through one step at a time keeps the CPU's caches warm."""
+    batch, size = [], 0
+    for message in messages:
+        batch.append(message)
+        size += len(message.raw)
+        if size >= _BATCH_BYTES:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch
+
+
 @click.command("check")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a message, in input order.")
 @recipient_option
@@ -59,11 +76,11 @@ def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...])
         warn(f"There is no model in {config.state_dir} yet: run spamd-train --ham PATH --spam PATH.")
     render, envelope = _as_json if as_json else _as_text, Envelope(recipients=recipients)
     count, verdict = 0, ""
-    for mailbox in mailboxes:
-        for message in mailbox:
-            decision = engine.decide(engine.read(message.raw), envelope)
-            sys.stdout.buffer.write(render(message.source, decision))
-            count, verdict = count + 1, decision.verdict
+    for batch in _batches(chain.from_iterable(mailboxes)):
+        readings = [engine.read(message.raw) for message in batch]
+        decisions = [engine.decide(reading, envelope) for reading in readings]
+        sys.stdout.buffer.writelines(map(render, (message.source for message in batch), decisions))
+        count, verdict = count + len(batch), decisions[-1].verdict
     sys.stdout.flush()
     if not count and not all(path.is_dir() for path in paths):
         raise DataError(f"no mail was found in {', '.join(map(str, paths))}")

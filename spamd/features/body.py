@@ -25,7 +25,7 @@ class Body:
     excerpts: list[list[bytes]] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
-    tags: set[tuple[str, tuple[str, ...]]] = field(default_factory=set)
+    tags: set[str] = field(default_factory=set)
     disguised: bool = False
     hides_text: bool = False
     cut: bool = False
@@ -81,7 +81,8 @@ def _shown_text(part: TextPart, body: Body) -> str:
     body.images += page.images
     body.tags |= page.tags
     body.disguised |= has_encoded_letters(part.text)
-    text = " ".join(filter(None, page.text.replace("\n", " ").replace("\t", " ").split(" ")))
+    # Indentation must not count towards the limit.
+    text = " ".join(page.text.split())
     if len(page.hidden_text) > _HIDDEN_ALLOWANCE:
         hidden = " ".join(undisguise(page.hidden_text[:TEXT_LIMIT])[0].split())
         if len(hidden) > _HIDDEN_ALLOWANCE:

@@ -50,7 +50,7 @@ SIGNAL_NAMES = tuple(SIGNALS)
 # A sender can add these at no cost, so the model may never learn them as signs of real mail.
 TRICKS = ("disguised", "hidden_text", "over_limit", "malformed", "link_mismatch", "name_mismatch")
 
-_FORMATTING = frozenset(("b", "strong", "table", "img"))
+_FORMATTING = ("b ", "strong ", "table ", "img ")
 _FEW_WORDS = 15
 _POSITION = {name: position for position, name in enumerate(SIGNAL_NAMES)}
 
@@ -126,7 +126,7 @@ def content_signals(message: Message, body: Body) -> dict[str, int]:
     has_image = bool(body.images) or any(file.media_type.startswith("image/") for file in message.attachments)
     found: dict[str, int] = {
         "attach": any(file.name and "signature" not in file.media_type for file in message.attachments),
-        "format": any(name in _FORMATTING for name, _ in body.tags),
+        "format": any(tag.startswith(_FORMATTING) for tag in body.tags),
         "image_only": has_image and len(body.words) < _FEW_WORDS,
         "disguised": body.disguised,
         "hidden_text": body.hides_text,

@@ -16,8 +16,6 @@ def structure_terms(message: Message, body: Body, links: Links) -> list[tuple[st
         "link word": split_words(" ".join([link.url[:100] for link in body.links[:20]])),
         "image host": [host_of(url).encode() for url in body.images[:20]],
         "file": split_words(" ".join([file.name[-100:] for file in message.attachments])),
-        "markup": [
-            f"{name} {' '.join(attributes)}".encode() for name, attributes in sorted(body.tags)[:_MOST_TAGS]
-        ],
+        "markup": [tag.encode() for tag in sorted(body.tags)[:_MOST_TAGS]],
     }
     return [(label, words) for label, words in groups.items() if words]

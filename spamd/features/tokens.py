@@ -6,7 +6,7 @@ models and cached features hold nothing else of the mail.
 
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from itertools import pairwise, repeat
+from itertools import chain, pairwise
 from typing import NamedTuple
 from zlib import crc32
 
@@ -36,42 +36,35 @@ class Terms(NamedTuple):
     words: list[bytes]
 
 
-def _grouped_hashes(groups: Sequence[tuple[str, list[bytes]]]) -> list[int]:
-    hashes: list[int] = []
-    for label, words in groups:
-        seed = crc32(label.encode())
-        hashes.append(seed)
-        hashes += map(crc32, words, repeat(seed))
-    return hashes
-
-
 def _in_order(terms: Terms) -> Tokens:
-    """Header words, their pairs, structure words, body words and their pairs."""
-    hashes = _grouped_hashes(terms.header)
-    header_end = len(hashes)
-    hashes += _grouped_hashes(terms.structure)
-    body_start = len(hashes)
-    hashes += map(crc32, terms.words)
-    singles = np.array(hashes, np.uint32)
-    pairs = (singles[:-1] * _MIX + singles[1:]) * _MIX
-    singles *= _MIX
-    singles >>= 2
-    pairs >>= 2
-    return np.concatenate(
-        (
-            singles[:header_end],
-            pairs[: max(header_end - 1, 0)],
-            singles[header_end:body_start] | CHANNEL_STARTS[Channel.STRUCTURE],
-            singles[body_start:] | CHANNEL_STARTS[Channel.WORD],
-            pairs[body_start:] | CHANNEL_STARTS[Channel.PAIR],
-        )
-    )
+    """Header words, structure words and body words; then the header's pairs, then the body's."""
+    words: list[bytes] = []
+    seeds: list[int] = []
+    ends = []
+    for groups in (terms.header, terms.structure):
+        for label, group in groups:
+            # An empty word hashes to its seed, and so stands for the label itself.
+            words += (b"", *group)
+            seeds += [crc32(label.encode())] * (len(group) + 1)
+        ends.append(len(words))
+    header_end, body_start = ends
+    count = body_start + len(terms.words)
+    singles = np.fromiter(chain(map(crc32, words, seeds), map(crc32, terms.words)), np.uint32, count)
+    pairs = singles[:-1] * _MIX + singles[1:]
+    tokens = np.concatenate((singles, pairs[: max(header_end - 1, 0)], pairs[body_start:]))
+    tokens *= _MIX
+    tokens >>= 2
+    tokens[header_end:body_start] |= CHANNEL_STARTS[Channel.STRUCTURE]
+    tokens[body_start:count] |= CHANNEL_STARTS[Channel.WORD]
+    tokens[count + max(header_end - 1, 0) :] |= CHANNEL_STARTS[Channel.PAIR]
+    return tokens
 
 
 def distinct(tokens: Tokens) -> Tokens:
     """Sorted, each once: several times faster than np.unique. It sorts its argument in place."""
     tokens.sort()
-    is_new = np.ones(len(tokens), bool)
+    is_new = np.empty(len(tokens), bool)
+    is_new[:1] = True
     np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
     return tokens[is_new]
 
@@ -91,13 +84,12 @@ def token_names(terms: Terms) -> dict[int, str]:
     header = list(_labelled(terms.header))
     words = [word.decode(errors="replace") for word in terms.words]
     names = [
-        *(f"{label}: {word}".rstrip() for label, word in header),
+        *(f"{label}: {word}" for label, word in (*header, *_labelled(terms.structure))),
+        *words,
         *(
             f"{label}: {word} {following}" if following else f"{label}: {word} (then {next_label}:)"
             for (label, word), (next_label, following) in pairwise(header)
         ),
-        *(f"{label}: {word}".rstrip() for label, word in _labelled(terms.structure)),
-        *words,
         *map(" ".join, pairwise(words)),
     ]
     return dict(zip(_in_order(terms).tolist(), (" ".join(name.split()) for name in names), strict=True))

@@ -9,7 +9,7 @@ from typing import BinaryIO, cast
 from spamd.errors import DataError
 
 LARGEST_MESSAGE = 256 << 20
-_BLOCK_BYTES = 1 << 20
+_BLOCK_BYTES = 1 << 16
 _LONGEST_SEPARATOR = 1200
 
 _NOT_MAIL = {

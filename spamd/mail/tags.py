@@ -1,7 +1,6 @@
 """One HTML tag, read into what matters for the text around it."""
 
 import re
-from functools import lru_cache
 from html import unescape
 from typing import NamedTuple
 
@@ -16,19 +15,21 @@ _BLOCKS = frozenset(
     tr ul""".split()
 )
 _EMPTY = frozenset("area base br col embed hr img input link meta param source wbr".split())
+_STYLING = frozenset(("background", "bgcolor", "color", "hidden", "size", "style", "text"))
 _NEVER_SHOWN = frozenset(("title", "template"))
 _REMEMBERED_LENGTH = 400
+_REMEMBERED_TAGS = 4096
 
 
 class Tag(NamedTuple):
-    name: str
-    closes: bool
-    is_block: bool
-    holds_text: bool
+    name: str = ""  # empty for a comment, a declaration, a script or a style sheet
+    closes: bool = False
+    is_block: bool = False
+    holds_text: bool = False
     look: Look | None = None
     selectors: tuple[str, ...] = ()
     url: str = ""
-    attributes: tuple[str, ...] = ()
+    form: str = ""  # an opening tag's name and the names of its attributes
 
 
 def unescape_text(text: str) -> str:
@@ -36,13 +37,13 @@ def unescape_text(text: str) -> str:
     return unescape(_LONG_NUMBER.sub(r"&#\1", text) if "&#" in text else text)
 
 
-def _parse(markup: str) -> Tag | None:
+def _parse(markup: str) -> Tag:
     opening = _NAME.match(markup)
-    if not opening:
-        return None
-    name = opening[2].lower()
+    name = opening[2].lower() if opening else ""
+    if not opening or name in ("script", "style"):
+        return Tag()
     if opening[1]:
-        return Tag(name, True, name in _BLOCKS, False)
+        return Tag(name, True, name in _BLOCKS)
     attributes = {
         key.lower(): double or single or bare
         for key, double, single, bare in reversed(_ATTRIBUTE.findall(markup, opening.end()))
@@ -53,7 +54,7 @@ def _parse(markup: str) -> Tag | None:
     if "id" in attributes:
         selectors.append("#" + attributes["id"].lower())
     url = attributes.get("href") or attributes.get("src") or attributes.get("action", "")
-    look = _look(name, attributes) if attributes or name in _NEVER_SHOWN else PLAIN
+    look = PLAIN if _STYLING.isdisjoint(attributes) and name not in _NEVER_SHOWN else _look(name, attributes)
     return Tag(
         name,
         False,
@@ -62,7 +63,7 @@ def _parse(markup: str) -> Tag | None:
         None if look == PLAIN else look,
         tuple(selectors),
         unescape_text(url.strip()[:2000]),
-        tuple(attributes),
+        f"{name} {' '.join(attributes)}",
     )
 
 
@@ -80,9 +81,16 @@ def _look(name: str, attributes: dict[str, str]) -> Look:
     return read_style(unescape_text(style)).over(look) if style else look
 
 
-_parse_remembered = lru_cache(maxsize=2048)(_parse)
+class _KnownTags(dict[str, Tag]):
+    """Mail repeats its tags, and a look-up here is several times cheaper than a call."""
+
+    def __missing__(self, markup: str) -> Tag:
+        tag = _parse(markup)
+        if len(markup) <= _REMEMBERED_LENGTH:
+            if len(self) >= _REMEMBERED_TAGS:
+                self.clear()
+            self[markup] = tag
+        return tag
 
 
-def read_tag(markup: str) -> Tag | None:
-    """None for a comment, a declaration or anything else that is no element."""
-    return _parse_remembered(markup) if len(markup) <= _REMEMBERED_LENGTH else _parse(markup)
+read_tag = _KnownTags().__getitem__

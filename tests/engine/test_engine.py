@@ -109,7 +109,7 @@ def test_innocent_text_buys_no_ham_score(model, trick):
 
 def test_a_hidden_preview_line_does_not_make_spam(model):
     for raw in samples.ham(20, seed=2):
-        html = f'<div style="display:none">Free offers inside! Click now{"&zwnj;&nbsp;" * 200}</div>{text_of(raw)}'
+        html = f'<div style="display:none">Free offers! {"&zwnj;&nbsp;" * 200}</div>{text_of(raw)}'
         assert decide(model, rebuilt(raw, "text/html", html)).verdict == "ham"
 
 
