@@ -68,7 +68,6 @@ class Child:
         self.retiring = False
         self.killed = False
         self._heart = memoryview(mmap.mmap(-1, 8)).cast("d")
-        self._heart[0] = self.started
         self._connection, theirs = Pipe()
         supervisor = os.getpid()
         with theirs:
@@ -78,10 +77,14 @@ class Child:
 
     @property
     def silence(self) -> float:
-        return time.monotonic() - self._heart[0]
+        return time.monotonic() - max(self._heart[0], self.started)
+
+    def has_beaten_within(self, seconds: float) -> bool:
+        return self._heart[0] > max(time.monotonic() - seconds, 0)
 
     def order(self, order: Order) -> None:
         self.retiring = isinstance(order, Retire)
+        self.await_confirmation(0)  # One that nobody waited for must not pass for this order's.
         with suppress(OSError):  # It has died, and its successor starts with the present settings.
             self._connection.send_bytes(_encode(order))
 

@@ -1,5 +1,6 @@
 """libmilter's callbacks. Up to the end of a message they only collect what the MTA says."""
 
+import time
 from dataclasses import dataclass
 
 import milter
@@ -13,14 +14,15 @@ CONTINUE: int = milter.CONTINUE
 ACCEPT: int = milter.ACCEPT
 NOREPLY: int = milter.NOREPLY
 
+_DISK_SECONDS = 2
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.SETSYMLIST
 # MAIL keeps its reply: without one the MTA holds the event back, and a stop would not know of the message.
+# So does DATA: over TCP, the headers would otherwise wait 40 ms for its delayed acknowledgement.
 _PROTOCOL = (
     milter.P_NOHELO
     | milter.P_NOUNKNOWN
     | milter.P_NR_CONN
     | milter.P_NR_RCPT
-    | milter.P_NR_DATA
     | milter.P_NR_HDR
     | milter.P_NR_EOH
     | milter.P_NR_BODY
@@ -47,6 +49,11 @@ class Conversation:
         self.in_flight: set[Transaction] = set()
         self.closing = False
         self._events = events
+
+    def is_stuck(self) -> bool:
+        """Whether a message still has no reply well after its deadline, as when the disk or the log hangs."""
+        overdue = time.monotonic() - self.filter.config.milter.deadline_seconds - _DISK_SECONDS
+        return any(mail.ended < overdue for mail in set(self.in_flight))
 
     def register(self) -> None:
         """Once for the process and those that it forks."""
@@ -79,6 +86,7 @@ class Conversation:
     def _end(self, context: Context) -> int:
         session = context.getpriv()
         mail = session.mail
+        mail.ended = time.monotonic()
         try:
             mail.queue_id = _macro(context, "i") or mail.queue_id
             return self.filter.conclude(context, mail)
@@ -134,7 +142,7 @@ def _data(context: Context) -> int:
     mail = context.getpriv().mail
     mail.data_begun = True
     mail.queue_id = _macro(context, "i") or mail.queue_id
-    return NOREPLY
+    return CONTINUE
 
 
 def _header(context: Context, name: str, value: bytes) -> int:

@@ -17,7 +17,7 @@ class Crew:
         self._next_start = dict.fromkeys(work, 0.0)
 
     def on_duty(self, *roles: str) -> list[Child]:
-        return [child for child in self._children if child.role in roles and not child.retiring]
+        return [each for each in self._children if each.role in roles and not (each.retiring or each.killed)]
 
     def has(self, role: str) -> bool:
         return any(child.role == role for child in self._children)

@@ -37,7 +37,6 @@ class Filter:
 
     def conclude(self, context: Context, mail: Transaction) -> int:
         """The reply for the MTA."""
-        started = time.monotonic()
         message_id = os.urandom(8).hex()
         try:
             mail.spool.finish()
@@ -57,7 +56,7 @@ class Filter:
         decision, identity = self._score(mail, message_id) if whole else Answer(unscored("SPOOL_FAILED"))
         decision, reply = self._act(context, mail, decision, message_id)
         taken = Action.ACCEPT if self.config.milter.shadow else decision.action
-        seconds = time.monotonic() - started
+        seconds = time.monotonic() - mail.ended
         self._events.send(Filtered(message_id, identity, decision, taken.value, seconds))
         log(_summary(mail, message_id, decision, taken, seconds))
         return reply

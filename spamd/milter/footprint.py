@@ -1,4 +1,4 @@
-"""Limits and memory settings that the supervisor makes once and its children inherit."""
+"""Limits and memory settings, which keep the daemon small and the same size from day to day."""
 
 import ctypes
 import gc
@@ -21,6 +21,16 @@ def tune_process() -> None:
         # Left alone, these rise with the first large block freed, and old models are never given back.
         mallopt(_M_MMAP_THRESHOLD, 512 * 1024)
         mallopt(_M_TRIM_THRESHOLD, 2 * 1024 * 1024)
+
+
+def shrink_thread_stacks() -> None:
+    """libmilter has a thread for each busy connection, and 8 MB apiece would soon meet a memory cap."""
+    libc = ctypes.CDLL(None)
+    if set_default := getattr(libc, "pthread_setattr_default_np", None):
+        attributes = (ctypes.c_long * 32)()  # Room for any platform's pthread_attr_t.
+        libc.pthread_attr_init(attributes)
+        libc.pthread_attr_setstacksize(attributes, ctypes.c_size_t(512 * 1024))
+        set_default(attributes)
 
 
 def prepare_for_sharing() -> None:

@@ -10,6 +10,7 @@ from spamd.config import Config
 from spamd.milter.children import Link, Retire, Settings
 from spamd.milter.conversation import Conversation
 from spamd.milter.filtering import Filter
+from spamd.milter.footprint import shrink_thread_stacks
 from spamd.milter.listener import Listener
 from spamd.milter.transaction import Transaction
 
@@ -23,18 +24,19 @@ def run_front(
     make_filter: Callable[[Config], Filter],
     link: Link,
 ) -> None:
+    shrink_thread_stacks()
     libmilter = threading.Thread(target=milter.main, daemon=True)
     libmilter.start()
     link.confirm()
     while libmilter.is_alive():
+        if listener.answers(_PROBE_SECONDS) and not conversation.is_stuck():
+            link.beat()
         match link.next_order(_PROBE_SECONDS):
             case Settings(config=config):
                 conversation.filter = make_filter(config)
                 link.confirm()
             case Retire():
                 return _drain(conversation, listener, link)
-        if listener.answers(_PROBE_SECONDS):
-            link.beat()
     raise RuntimeError("libmilter has stopped")
 
 

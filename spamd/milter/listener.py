@@ -7,20 +7,18 @@ import errno
 import grp
 import os
 import socket
-import struct
 from contextlib import suppress
 from pathlib import Path
 
 import milter
 
+from spamd.admin.handshake import greet
 from spamd.config.daemon import MilterSection
 from spamd.config.sockets import MilterSocket, parse_socket
 from spamd.errors import ConfigError, UnavailableError
 from spamd.safeio import make_folder
 
 _BACKLOG = 1024
-_GREETING = struct.pack("!IcIII", 13, b"O", 6, 0x1FF, 0x1FFFFF)
-_FAREWELL = struct.pack("!Ic", 1, b"Q")
 
 
 class Listener:
@@ -65,12 +63,8 @@ class Listener:
 
     def answers(self, timeout: float) -> bool:
         """Whether a new connection gets through libmilter to our callbacks and back."""
-        with suppress(OSError), socket.socket(self._where.family) as probe:
-            probe.settimeout(timeout)
-            probe.connect(self._where.address)
-            probe.sendall(_GREETING + _FAREWELL)
-            with probe.makefile("rb") as replies:
-                return replies.read()[4:5] == b"O"
+        with suppress(OSError):
+            return greet(self._where, timeout)
         return False
 
     def close(self) -> None:

@@ -5,10 +5,9 @@ from email.header import Header
 from spamd.engine import Decision
 from spamd.mail.charsets import decode_text
 from spamd.mail.encoded_words import decode_words
-from spamd.milter.transaction import VERDICT_PREFIX
+from spamd.milter.transaction import OWN_PREFIX, VERDICT_PREFIX
 from spamd.policy.actions import Action
 
-OWN_PREFIX = "X-Spamd-Milter-"
 _MOST_STARS = 50
 
 

@@ -34,7 +34,6 @@ from spamd.safeio import make_folder
 _SIGNALS = {*SUPERVISORS_SIGNALS, signal.SIGCHLD}
 _TICK_SECONDS = 0.5
 _CONFIRM_SECONDS = 3
-# A front whose last answered probe is older than this does not count as alive.
 _HEALTHY_SECONDS = 3
 
 
@@ -62,7 +61,7 @@ class Supervisor:
                 elif self._active.refresh():
                     self._spread_settings()
                 self._tend("scorer", "keeper", "front")
-                if any(front.silence < _HEALTHY_SECONDS for front in self._crew.on_duty("front")):
+                if any(front.has_beaten_within(_HEALTHY_SECONDS) for front in self._crew.on_duty("front")):
                     notify("WATCHDOG=1")
             self._stop()
         finally:

@@ -1,5 +1,6 @@
 """What the MTA has told us about one connection, and about the message that is under way on it."""
 
+import math
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +10,12 @@ from spamd.mail.window import as_raw
 from spamd.milter.spool import Spool
 
 VERDICT_PREFIX = "X-Spam-"
-VERDICT_HEADERS = {f"{VERDICT_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level")}
-_WATCHED = {*VERDICT_HEADERS, "subject"}
+OWN_PREFIX = "X-Spamd-Milter-"
+_WATCHED = {
+    *(f"{VERDICT_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level")),
+    *(f"{OWN_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level", "Action")),
+    "subject",
+}
 
 
 @dataclass(slots=True)
@@ -34,6 +39,7 @@ class Transaction:
         self.recipients: list[Recipient] = []
         self.queue_id = "NOQUEUE"
         self.data_begun = False
+        self.ended = math.inf
         self.header_count = 0
         self.forged: dict[str, int] = {}
         self.subject: bytes | None = None

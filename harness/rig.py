@@ -1,0 +1,98 @@
+"""The daemon behind a private mail server, as an admin and a mail user see the two."""
+
+import email.parser
+import re
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from email.message import Message
+from typing import Any, NamedTuple
+
+import psutil
+
+from harness.daemon import Daemon
+from harness.mta import MailServer
+from harness.postfix import Postfix
+from harness.processes import wait_until
+from harness.sendmail import Sendmail
+from harness.site import Site
+from spamd.config import load_config
+from spamd.quarantine.maildir import HeldMessage, Quarantine
+
+
+class Rig(NamedTuple):
+    site: Site
+    daemon: Daemon
+    mta: MailServer
+
+    def deliver(self, raw: bytes, **envelope: Any) -> bytes:
+        """Send a message that must be delivered, and take its copy out of the mailbox."""
+        reply = self.mta.send(raw, **envelope)
+        copies = self.mta.delivered()
+        if reply.code != 250 or not copies:
+            raise AssertionError(f"not delivered: {reply}\n{self.daemon.log()[-2000:]}")
+        self.mta.clear()
+        return copies[-1]
+
+    def held(self) -> list[HeldMessage]:
+        return Quarantine(load_config(self.site.config_path)).messages()
+
+    def reload(self, **config: Any) -> None:
+        self.site.configure(**config)
+        reloads = self.daemon.log().count("config reloaded")
+        self.daemon.process.send_signal(signal.SIGHUP)
+        self.await_log("config reloaded", reloads + 1)
+
+    def await_log(self, text: str, times: int = 1) -> None:
+        try:
+            wait_until(lambda: self.daemon.log().count(text) >= times, f"{text!r} in the daemon's log")
+        except TimeoutError as error:
+            error.add_note(self.daemon.log()[-2000:])
+            raise
+
+    def await_fault(self, cause: str) -> None:
+        """Until it is both logged and counted."""
+        self.await_log(f"fault={cause} ")
+        self.await_metric("spamd_faults_total", 1, cause=cause)
+
+    def await_metric(self, name: str, least: float, **labels: str) -> float:
+        def reached() -> float | None:
+            with suppress(ConnectionError):  # A keeper is being replaced.
+                value = self.daemon.metric(name, **labels)
+                return value if value >= least else None
+            return None
+
+        return wait_until(reached, f"{name}{labels} to reach {least}")
+
+    def processes(self, role: str) -> list[psutil.Process]:
+        """The daemon's live children in a role: front, scorer or keeper."""
+        found = []
+        for child in psutil.Process(self.daemon.process.pid).children():
+            with suppress(psutil.NoSuchProcess):
+                if child.name() == f"spamd-{role}" and child.status() != psutil.STATUS_ZOMBIE:
+                    found.append(child)
+        return found
+
+
+@contextmanager
+def rigged(site: Site, kind: type[Postfix | Sendmail] = Postfix, **daemon_options: Any) -> Iterator[Rig]:
+    site.configure(milter={"socket_access": "everyone"})
+    with (
+        Daemon(site, **daemon_options) as daemon,
+        kind(site.folder, [site.socket], release_port=site.release_port) as mta,
+    ):
+        yield Rig(site, daemon, mta)
+
+
+def headers_of(raw: bytes) -> Message:
+    return email.parser.BytesHeaderParser().parsebytes(raw)
+
+
+def body_of(raw: bytes) -> bytes:
+    return raw.replace(b"\r\n", b"\n").partition(b"\n\n")[2]
+
+
+def status_of(raw: bytes, header: str = "X-Spam-Status") -> dict[str, str]:
+    """The fields of the one status header, and its first word as `spam`."""
+    (status,) = headers_of(raw).get_all(header, [])
+    return {"spam": status.partition(",")[0], **dict(re.findall(r"(\w+)=(\S*)", status))}

@@ -1,0 +1,213 @@
+"""Whatever breaks, mail flows, and the cause is logged and counted."""
+
+import pwd
+import random
+import resource
+import shutil
+import socket
+import sqlite3
+import threading
+from collections import Counter
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+from harness import samples
+from harness.processes import LOOPBACK, wait_until
+from harness.rig import body_of, headers_of, rigged, status_of
+from harness.traffic import count_numbers, send_many
+from spamd.model.folder import ModelFolder
+from spamd.store.database import database_path
+
+pytestmark = pytest.mark.usefixtures("as_root")
+
+HAM = samples.ham(1, seed=7)[0]
+GTUBE = samples.gtube()
+FORGED = b"X-Spam-Flag: YES\nX-Spam-Status: Yes\n"
+LARGE_GTUBE = GTUBE + b"more of the same\n" * 100_000
+
+
+def assert_unscored(copy, reason):
+    status = status_of(copy)
+    assert (status["spam"], status["tests"], status["probability"]) == ("No", reason, "none")
+    assert headers_of(copy)["X-Spam-Flag"] is None
+
+
+def assert_scored(rig):
+    assert float(status_of(rig.deliver(HAM))["probability"]) < 0.5
+
+
+def damage(folder, version):
+    path = max((folder.path / version).iterdir(), key=lambda path: path.stat().st_size)
+    path.write_bytes(path.read_bytes()[:-100])
+
+
+def test_with_no_model_all_mail_but_gtube_passes(site):
+    with rigged(site) as rig:
+        assert_unscored(rig.deliver(FORGED + HAM), "NO_MODEL")
+        rig.mta.send(GTUBE)
+
+        assert len(rig.held()) == 1
+        assert "no model" in rig.daemon.log()
+        rig.await_metric("spamd_faults_total", 1, cause="no_model")
+        assert rig.daemon.metric("spamd_model_loaded") == 0
+
+
+def test_a_damaged_model_at_the_start_lets_mail_pass(trained_site):
+    folder = ModelFolder(trained_site.state_dir)
+    damage(folder, folder.active())
+
+    with rigged(trained_site) as rig:
+        assert_unscored(rig.deliver(FORGED + HAM), "NO_MODEL")
+        rig.await_fault("model_damaged")
+
+
+def test_a_new_model_is_picked_up_and_a_damaged_one_is_not(trained_site):
+    folder = ModelFolder(trained_site.state_dir)
+    good, bad = (folder.publish(folder.load(folder.active())) for _ in range(2))
+    damage(folder, bad)
+
+    with rigged(trained_site) as rig:
+        folder.activate(good)
+        rig.await_metric("spamd_model_info", 1, version=good)
+        assert status_of(rig.deliver(HAM))["model"] == good
+
+        (folder.path / "active").write_text(f"{bad}\n")
+        rig.await_fault("model_damaged")
+        assert status_of(rig.deliver(HAM))["model"] == good
+
+
+@pytest.mark.parametrize(
+    ("blow", "reason", "causes"),
+    [
+        ("os.abort()", "SCORER_CRASHED", ["scorer_crashed", "scorer_died"]),
+        ("time.sleep(600)", "SCORER_TIMEOUT", ["scorer_timeout", "scorer_hung"]),
+        ("1 / 0", "SCORER_ERROR", ["scorer_error"]),
+    ],
+)
+def test_a_message_that_breaks_its_scorer_is_delivered(trained_site, blow, reason, causes):
+    # Python runs this at start-up: it plants the bug that the engine is not known to have.
+    (trained_site.folder / "sitecustomize.py").write_text(
+        "import os, resource, time\n"
+        "os.environ['OPENBLAS_NUM_THREADS'] = '1'\n"
+        "resource.setrlimit(resource.RLIMIT_CORE, (0, 0))\n"
+        "from spamd.engine import Engine\n"
+        "read = Engine.read\n"
+        f"Engine.read = lambda self, raw: {blow} if b'poison' in raw else read(self, raw)\n"
+    )
+    trained_site.configure(milter={"workers": 1, "deadline_seconds": 1})
+
+    with rigged(trained_site, env={"PYTHONPATH": str(trained_site.folder)}) as rig:
+        assert_unscored(rig.deliver(FORGED + samples.message("poison")), reason)
+
+        for cause in causes:
+            rig.await_fault(cause)
+        rig.reload(milter={"deadline_seconds": 10})
+        assert_scored(rig)
+
+
+def test_a_locked_database_does_not_stop_mail(trained_site):
+    with closing(sqlite3.connect(database_path(trained_site.state_dir), isolation_level=None)) as database:
+        database.execute("PRAGMA locking_mode = EXCLUSIVE")
+        database.execute("BEGIN EXCLUSIVE")
+
+        with rigged(trained_site) as rig:
+            assert_scored(rig)
+            assert "NO_HISTORY" in status_of(rig.deliver(GTUBE))["tests"]
+            rig.await_fault("database")
+            database.close()
+
+
+def test_a_damaged_database_does_not_stop_mail(trained_site):
+    database_path(trained_site.state_dir).write_bytes(random.Random(0).randbytes(100_000))
+
+    with rigged(trained_site) as rig:
+        assert_scored(rig)
+        assert b"X-Spam" not in rig.deliver(HAM, login="alice")
+        assert headers_of(rig.deliver(GTUBE))["X-Spam-Flag"] == "YES"
+        rig.await_fault("database")
+
+
+def test_a_disk_that_fills_up_loses_nothing(trained_site):
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (1_000_000, 1_000_000))
+
+    with rigged(trained_site, preexec_fn=limit_files) as rig:
+        copy = rig.deliver(FORGED + LARGE_GTUBE)
+
+        assert_unscored(copy, "SPOOL_FAILED")
+        assert body_of(copy) == body_of(LARGE_GTUBE)
+        rig.await_fault("spool")
+        assert_scored(rig)
+
+
+def test_a_state_folder_that_cannot_be_written_does_not_stop_mail(trained_site):
+    nobody = pwd.getpwnam("nobody")
+    sockets = trained_site.folder / "run"
+    sockets.mkdir()
+    shutil.chown(sockets, nobody.pw_uid)
+    trained_site.configure(milter={"socket": f"unix:{sockets}/milter.sock"})
+    for path in (trained_site.state_dir, *trained_site.state_dir.rglob("*")):
+        path.chmod(0o555)
+
+    with rigged(trained_site, user=nobody.pw_uid, group=nobody.pw_gid, extra_groups=[]) as rig:
+        assert_scored(rig)
+        assert headers_of(rig.deliver(GTUBE))["X-Spam-Flag"] == "YES"
+        assert_unscored(rig.deliver(LARGE_GTUBE), "SPOOL_FAILED")
+        for cause in ("database", "spool"):
+            rig.await_fault(cause)
+
+
+def test_a_taken_metrics_port_does_not_stop_mail(trained_site):
+    with socket.create_server((LOOPBACK, trained_site.metrics_port)), rigged(trained_site) as rig:
+        assert_scored(rig)
+        assert "fault=metrics cannot serve metrics" in rig.daemon.log()
+
+
+def test_mail_flows_while_the_keeper_hangs_and_is_counted_afterwards(trained_site):
+    with rigged(trained_site) as rig:
+        (keeper,) = rig.processes("keeper")
+        keeper.suspend()
+        assert_scored(rig)
+
+        keeper.kill()
+
+        rig.await_fault("keeper_died")
+        rig.await_metric("spamd_messages_total", 1, action="accept")
+
+
+def test_no_accepted_message_is_lost_when_processes_are_killed_at_random(trained_site):
+    dice = random.Random(0)
+    mail = [*samples.ham(20, seed=7), *[GTUBE] * 20]
+    dice.shuffle(mail)
+    victims = ["scorer", "front", "keeper", "supervisor", "scorer", "front"]
+    moments = dict(zip(sorted(dice.sample(range(400), len(victims))), victims, strict=True))
+    one_at_a_time = threading.Lock()
+
+    def strike(number):
+        if role := moments.get(number):
+            with one_at_a_time:
+                if role == "supervisor":
+                    children = psutil.Process(rig.daemon.process.pid).children()
+                    rig.daemon.process.kill()
+                    wait_until(lambda: not any(map(is_alive, children)), "the children to follow")
+                    rig.daemon.start()
+                else:
+                    dice.choice(wait_until(lambda: rig.processes(role), f"a {role}")).kill()
+
+    with rigged(trained_site) as rig:
+        replies = send_many(rig.mta, mail, 500, connections=4, after_each=strike)
+
+        assert Counter(reply.code for reply in replies.values()) == {250: 500}
+        found = count_numbers([*rig.mta.delivered(), *(held.read() for held in rig.held())])
+        assert set(found) == set(range(500))
+        assert max(count_numbers(rig.mta.delivered()).values()) == 1
+        rig.mta.clear()
+        assert_scored(rig)
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE
+    return False

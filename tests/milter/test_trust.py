@@ -1,0 +1,45 @@
+from pathlib import Path
+
+import pytest
+
+from spamd.config.daemon import MilterSection
+from spamd.milter.transaction import Peer, Recipient, Transaction
+from spamd.milter.trust import Trust
+
+TRUST = Trust(
+    MilterSection(trusted_networks=("10.1.0.0/16", "[2001:db8:1::]/48"), local_domains=("@Inner.example",))
+)
+OUTSIDE = Recipient("kim@example.com", "smtp")
+LOCAL = Recipient("alice@example.org", "virtual")
+
+
+@pytest.mark.parametrize(
+    ("client", "recipients", "is_outgoing"),
+    [
+        ("127.0.0.1", [OUTSIDE], True),
+        ("::1", [LOCAL, OUTSIDE], True),
+        ("::ffff:127.0.0.1", [OUTSIDE], True),
+        ("10.1.2.3", [OUTSIDE], True),
+        ("::ffff:10.1.2.3", [OUTSIDE], True),
+        ("2001:db8:1::5", [OUTSIDE], True),
+        ("127.0.0.1", [Recipient("kim@example.com", "")], True),
+        ("127.0.0.1", [LOCAL], False),
+        ("127.0.0.1", [Recipient("alice@example.org", "dovecot-lda")], False),
+        ("10.1.2.3", [Recipient("Bob@INNER.example", "smtp")], False),
+        ("10.2.0.1", [OUTSIDE], False),
+        ("2001:db8:2::5", [OUTSIDE], False),
+        ("", [OUTSIDE], False),
+    ],
+)
+def test_only_our_own_machines_mail_to_the_outside_is_outgoing(client, recipients, is_outgoing):
+    mail = Transaction(Peer(client), "alice@example.org", False, Path())
+    mail.recipients += recipients
+
+    assert TRUST.is_outgoing(mail) == is_outgoing
+
+
+@pytest.mark.parametrize("is_postfix", [True, False])
+def test_relay_is_inwards_in_postfix_and_outwards_in_sendmail(is_postfix):
+    mail = Transaction(Peer("127.0.0.1", is_postfix), "", False, Path())
+
+    assert TRUST.is_local(Recipient("kim@example.com", "relay"), mail) == is_postfix
