@@ -2,10 +2,12 @@
 
 import email.parser
 import re
+import shutil
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from email.message import Message
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import psutil
@@ -13,7 +15,7 @@ import psutil
 from harness.daemon import Daemon
 from harness.mta import MailServer
 from harness.postfix import Postfix
-from harness.processes import wait_until
+from harness.processes import scratch_folder, wait_until
 from harness.sendmail import Sendmail
 from harness.site import Site
 from spamd.config import load_config
@@ -42,6 +44,18 @@ class Rig(NamedTuple):
         reloads = self.daemon.log().count("config reloaded")
         self.daemon.process.send_signal(signal.SIGHUP)
         self.await_log("config reloaded", reloads + 1)
+
+    @contextmanager
+    def borrowed(self) -> Iterator["Rig"]:
+        """For tests that share a rig: afterwards it has no mail, and its config is as it was."""
+        config = self.site.config
+        yield self
+        self.mta.clear()
+        for message in self.held():
+            message.path.unlink()
+        if self.site.config != config:
+            self.site.config = config
+            self.reload()
 
     def await_log(self, text: str, times: int = 1) -> None:
         try:
@@ -82,6 +96,16 @@ def rigged(site: Site, kind: type[Postfix | Sendmail] = Postfix, **daemon_option
         kind(site.folder, [site.socket], release_port=site.release_port) as mta,
     ):
         yield Rig(site, daemon, mta)
+
+
+@contextmanager
+def copy_of_site(state: Path, **config: Any) -> Iterator[Site]:
+    """A site in a scratch folder, with a copy of a trained state and leave to quarantine and reject."""
+    with scratch_folder() as folder:
+        site = Site(folder, policy={"min_tested_ham": 0})
+        site.configure(**config)
+        shutil.copytree(state, site.state_dir, symlinks=True)
+        yield site
 
 
 def headers_of(raw: bytes) -> Message:

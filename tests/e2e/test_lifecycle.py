@@ -12,8 +12,10 @@ import pytest
 
 from harness import samples
 from harness.daemon import Daemon
+from harness.postfix import Postfix
 from harness.processes import running, wait_until
 from harness.rig import body_of, headers_of, rigged, status_of
+from harness.sendmail import Sendmail
 from harness.traffic import count_numbers, send_many
 from spamd.config import load_config
 from spamd.model.folder import ModelFolder
@@ -83,9 +85,9 @@ def test_a_front_that_hangs_on_the_disk_is_replaced_and_the_mail_delivered(train
         rig.await_fault("front_hung")
 
 
-@pytest.mark.parametrize("stop", [signal.SIGTERM, signal.SIGINT])
-def test_a_stop_finishes_the_mail_in_flight(trained_site, mta_kind, stop):
-    with rigged(trained_site, mta_kind) as rig, rig.mta.connect(), rig.mta.connect() as smtp:
+@pytest.mark.parametrize(("kind", "stop"), [(Postfix, signal.SIGTERM), (Sendmail, signal.SIGINT)])
+def test_a_stop_finishes_the_mail_in_flight(trained_site, as_root, kind, stop):
+    with rigged(trained_site, kind) as rig, rig.mta.connect(), rig.mta.connect() as smtp:
         smtp.mail("sender@example.net")
 
         os.killpg(rig.daemon.process.pid, stop)

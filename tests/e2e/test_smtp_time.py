@@ -2,16 +2,14 @@
 
 import email.policy
 import re
-import shutil
 
 import pytest
 
 from harness import samples
 from harness.mta import submit
 from harness.postfix import Postfix
-from harness.processes import scratch_folder, wait_until
-from harness.rig import body_of, headers_of, rigged, status_of
-from harness.site import Site
+from harness.processes import wait_until
+from harness.rig import body_of, copy_of_site, headers_of, rigged, status_of
 
 HAM = samples.ham(1, seed=7)[0]
 SPAM = samples.spam(1, seed=7)[0]
@@ -21,24 +19,15 @@ TAG_ONLY = {"harshest_action": "tag"}
 
 @pytest.fixture(scope="module")
 def shared_rig(trained_state, as_root):
-    with scratch_folder() as folder:
-        site = Site(folder, policy={"min_tested_ham": 0}, profiles={"average": {"tag": 1, "quarantine": 1}})
-        site.configure(profiles={"average": {"reject": "never"}})
-        shutil.copytree(trained_state, site.state_dir, symlinks=True)
-        with rigged(site) as rig:
-            yield rig
+    costs = {"average": {"tag": 1, "quarantine": 1, "reject": "never"}}
+    with copy_of_site(trained_state, profiles=costs) as site, rigged(site) as rig:
+        yield rig
 
 
 @pytest.fixture
 def rig(shared_rig):
-    config = shared_rig.site.config
-    yield shared_rig
-    shared_rig.mta.clear()
-    for held in shared_rig.held():
-        held.path.unlink()
-    if shared_rig.site.config != config:
-        shared_rig.site.config = config
-        shared_rig.reload()
+    with shared_rig.borrowed() as rig:
+        yield rig
 
 
 def log_line(rig, queue_id):

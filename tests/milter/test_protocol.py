@@ -3,7 +3,6 @@
 import os
 import random
 import re
-import shutil
 import socket
 import struct
 from pathlib import Path
@@ -14,19 +13,16 @@ import pytest
 from bench.milter_client import conversation, converse
 from harness import samples
 from harness.daemon import Daemon
-from harness.processes import scratch_folder, wait_until
-from harness.site import Site
+from harness.processes import wait_until
+from harness.rig import copy_of_site
 
 HAM = conversation(samples.ham(1, seed=7)[0])
 
 
 @pytest.fixture(scope="module")
 def daemon(trained_state):
-    with scratch_folder() as folder:
-        site = Site(folder, policy={"harshest_action": "tag"})
-        shutil.copytree(trained_state, site.state_dir, symlinks=True)
-        with Daemon(site) as daemon:
-            yield daemon
+    with copy_of_site(trained_state, policy={"harshest_action": "tag"}) as site, Daemon(site) as daemon:
+        yield daemon
 
 
 def socket_of(daemon):
