@@ -1,5 +1,6 @@
 """spamd-train."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterator
@@ -78,4 +79,6 @@ def _needs_attention(night: Night) -> Iterator[str]:
 
 
 def main() -> None:
+    # A run holds millions of small records that form no cycles, and the collector would walk them many times.
+    gc.set_threshold(1_000_000)
     run(command)
