@@ -79,7 +79,7 @@ def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...])
     for batch in _batches(chain.from_iterable(mailboxes)):
         readings = [engine.read(message.raw) for message in batch]
         decisions = [engine.decide(reading, envelope) for reading in readings]
-        sys.stdout.buffer.writelines(map(render, (message.source for message in batch), decisions))
+        sys.stdout.buffer.write(b"".join(map(render, (message.source for message in batch), decisions)))
         count, verdict = count + len(batch), decisions[-1].verdict
     sys.stdout.flush()
     if not count and not all(path.is_dir() for path in paths):

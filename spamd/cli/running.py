@@ -1,5 +1,6 @@
 """What the three commands share: the --config option, and errors as one line and a sysexits status."""
 
+import gc
 import io
 import os
 import sys
@@ -54,6 +55,7 @@ def run(command: click.Command) -> NoReturn:
         # Python's own status for this is 1, which `check` uses for spam.
         sys.excepthook(*sys.exc_info())
         status = os.EX_SOFTWARE
+    gc.freeze()  # A last collection would only delay the exit.
     sys.exit(status or os.EX_OK)
 
 
