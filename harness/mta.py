@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from harness.processes import LOOPBACK, Server, free_port, wait_until
+from harness.processes import LOOPBACK, Server, accepts, free_port, wait_until
 
 DOMAIN = "example.org"
 USERS = ("alice", "bob", "carol")
@@ -70,6 +70,11 @@ class MailServer(Server):
 
     @abstractmethod
     def release_held(self, queue_id: str) -> None: ...
+
+    def stop(self) -> None:
+        super().stop()
+        # Its children hold the listener for a moment longer.
+        wait_until(lambda: not accepts(self.port), "the mail server to stop")
 
     def connect(self, client: str | None = REMOTE_CLIENT, login: str | None = None) -> smtplib.SMTP:
         """A session that poses as `client`, where the server offers XCLIENT."""

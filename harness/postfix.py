@@ -80,15 +80,19 @@ class Postfix(MailServer):
         self._write("mailboxes", "".join(f"{user}@{DOMAIN} {user}/Maildir/\n" for user in USERS))
 
     def start(self) -> None:
-        for name in ("main.cf", "master.cf", "mailboxes"):
-            # Postfix waits, a second at a time, for a file that was written this second to settle.
-            os.utime(self.config_dir / name, (0, 0))
+        self.backdate_config()
         master = (self._package.root / "usr/lib/postfix/sbin/master", "-c", self.config_dir)
         process = self._running.enter_context(running(master, self.log_path, self.env))
         wait_for_server(process, self.release_port, self.log_path)
 
     def run(self, program: str, *arguments: str | Path) -> str:
+        self.backdate_config()
         return output_of([program, *arguments], env=self.env)
+
+    def backdate_config(self) -> None:
+        """Each of Postfix's programs waits for a file that was just written to settle."""
+        for path in self.config_dir.iterdir():
+            os.utime(path, (0, 0))
 
     def is_idle(self) -> bool:
         # Twice, since a file that moves between queues can slip past one look.

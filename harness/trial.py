@@ -39,7 +39,10 @@ class Trial:
     def ctl(
         self, command: str, *arguments: str | Path, check: bool = True
     ) -> subprocess.CompletedProcess[str]:
-        env = self.mta.env if isinstance(self.mta, Postfix) else None
+        env = None
+        if isinstance(self.mta, Postfix):
+            env = self.mta.env
+            self.mta.backdate_config()
         return self.site.ctl(
             command, "--root", self.root, "--user", SERVICE_USER, *arguments, check=check, env=env
         )

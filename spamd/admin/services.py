@@ -30,8 +30,8 @@ _SHIPPED_COMMANDS = "/opt/spamd-milter/bin"
 _SHIPPED_SOCKET_FOLDER = Path("/var/spool/postfix/spamd-milter")
 _MADE_BY_THE_UNITS = {Path("/var/lib/spamd-milter"), Path("/run/spamd-milter")}
 _HIDDEN_FROM_THE_DAEMON = ("/home", "/root", "/tmp", "/var/tmp")
-# Units and cron lines each have their own quoting, and their own meaning for % and $.
-_PLAIN_PATH = re.compile(r"[\w/.+@,=-]+")
+# Even between quotes, units and cron lines each have their own meaning for these.
+_UNQUOTABLE = re.compile(r"[%$'\"\\\n]")
 
 
 class Services:
@@ -72,14 +72,16 @@ class Services:
         return Change("Train the first model", shlex.join(argv), lambda: subprocess.run(argv, cwd="/"))
 
     def daemon_command(self) -> str:
-        return f"{self._commands}/spamd-milter --config {self._config_path}"
+        return shlex.join([f"{self._commands}/spamd-milter", "--config", str(self._config_path)])
 
     def _unit_file(self, name: str) -> Iterator[Change]:
         folders = {self._config.state_dir}
         if name == DAEMON:
             sockets = (parse_socket(self._config.milter.socket).path, self._config.training.socket)
             folders |= {Path(socket).parent for socket in sockets if socket} - {_SHIPPED_SOCKET_FOLDER}
-        writable = "".join(f"ReadWritePaths={folder}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS))
+        writable = "".join(
+            f"ReadWritePaths={shlex.quote(str(folder))}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS)
+        )
         text = self._filled(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
         yield from file_with(self._machine.at(UNITS) / name, text)
 
@@ -89,20 +91,21 @@ class Services:
         group = grp.getgrgid(existing.pw_gid).gr_name if existing else user
         text = read_text(shipped_folder() / name)
         for shipped, ours in {
-            _SHIPPED_COMMANDS: self._commands,
-            str(SYSTEM_CONFIG): self._config_path,
+            f"{_SHIPPED_COMMANDS}/spamd-milter": shlex.quote(f"{self._commands}/spamd-milter"),
+            f"{_SHIPPED_COMMANDS}/spamd-train": shlex.quote(f"{self._commands}/spamd-train"),
+            str(SYSTEM_CONFIG): shlex.quote(str(self._config_path)),
             f"User={SERVICE_USER}": f"User={user}",
             f"--reuid={SERVICE_USER} --regid={SERVICE_USER}": f"--reuid={user} --regid={group}",
         }.items():
-            text = text.replace(shipped, str(ours))
+            text = text.replace(shipped, ours)
         return text
 
     def _check_paths(self) -> None:
         programs = (self._commands, Path(sys.executable).resolve(), Path(spamd.__file__).resolve().parent)
         for path in (self._commands, self._config_path, self._config.state_dir):
-            if not _PLAIN_PATH.fullmatch(str(path)):
+            if found := _UNQUOTABLE.search(str(path)):
                 raise UsageError(
-                    f"{path} cannot go in a unit or a cron line: use a path with no space or % in it"
+                    f"{path} cannot go in a unit or a cron line: use a path without {found[0]!r}"
                 )
         if not self._machine.is_live:
             return

@@ -26,9 +26,11 @@ def postfix(as_root, scratch, monkeypatch):
 def wire(mta, socket=None):
     """Make the changes, see that no more are wanted, and give their number."""
     config = Config(milter=MilterSection(socket=socket or f"unix:{mta.queue_dir}/spamd-milter/milter.sock"))
+    mta.backdate_config()
     changes = list(Postfix(mta.config_dir / "main.cf").wiring(config))
     for change in changes:
         change.make()
+        mta.backdate_config()
     assert not list(Postfix(mta.config_dir / "main.cf").wiring(config))
     return len(changes)
 

@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import subprocess
 import sys
 
@@ -126,4 +127,4 @@ def test_without_the_extra_it_says_what_to_install(site, mail, arguments, librar
     done = subprocess.run(command, capture_output=True, text=True, cwd=site.folder)
     assert done.returncode == os.EX_UNAVAILABLE
     assert f"this needs {library}" in done.stderr
-    assert f"{sys.executable} -m pip install '.[reports]'" in done.stderr
+    assert f"{shlex.quote(sys.executable)} -m pip install '.[reports]'" in done.stderr
