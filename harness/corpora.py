@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import click
+
 from harness import CHECKOUT
 from harness.cache import cached_folder
 from harness.processes import output_of
@@ -9,8 +11,8 @@ from harness.processes import output_of
 ARCHIVES = CHECKOUT.parent / "shared" / "corpora"
 
 
-class CorpusMissing(Exception):
-    pass
+class CorpusMissing(click.ClickException):
+    """A test is skipped, and a benchmark ends with this as its one line."""
 
 
 def corpus(name: str) -> Path:
