@@ -62,7 +62,7 @@ def _batches(messages: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]
 @click.command("check")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a message, in input order.")
 @recipient_option
-@click.argument("paths", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False))
+@click.argument("paths", nargs=-1, required=True, type=Path)
 def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...]) -> int:
     """Score mail, and change nothing.
 

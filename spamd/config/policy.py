@@ -51,7 +51,7 @@ class PolicySection(Section, frozen=True):
         Count, about("Until the model has been tested on this many real messages, spam is only tagged.")
     ] = 1000
     stale_after_days: Annotated[
-        Positive, about("When the model was trained longer ago than this, spam is only tagged.")
+        Positive, about("When the newest label in the model is older than this, spam is only tagged.")
     ] = 30
     allow: Annotated[
         tuple[str, ...],

@@ -96,7 +96,7 @@ class Engine:
         """Why this model may do no more than tag, if there is a reason."""
         if model.manifest.tested_ham < self.config.policy.min_tested_ham:
             return "GUARD_UNTESTED"
-        if self._clock() - model.manifest.created > self.config.policy.stale_after_days * DAY:
+        if self._clock() - model.manifest.taught > self.config.policy.stale_after_days * DAY:
             return "GUARD_STALE"
         return None
 

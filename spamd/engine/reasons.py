@@ -15,7 +15,7 @@ REASONS = {
     "GUARD_UNFAMILIAR": "too little like known spam for the score to be trusted, so it was lowered",
     "GUARD_LITTLE_MAIL": "the model has seen little real mail, so the score was lowered",
     "GUARD_UNTESTED": "only tagged: the model has been tested on too little real mail",
-    "GUARD_STALE": "only tagged: the model has not been trained for too long",
+    "GUARD_STALE": "only tagged: the model has learned nothing new for too long",
     "EXCERPT": "scored on one piece of the message, which the rest would have drowned",
     "NO_HISTORY": "the database could not be read, so history was left out and spam only tagged",
     "QUARANTINE_FAILED": "only tagged: the quarantine could not take it",

@@ -2,6 +2,7 @@
 
 import re
 import string
+from functools import lru_cache
 
 from spamd.features.words import split_words
 from spamd.mail.encoded_words import decode_words
@@ -9,6 +10,7 @@ from spamd.mail.headers import Headers
 from spamd.mail.provenance import is_senders_header
 
 MOST_FIELDS = 80
+_READ_LENGTH = 1000
 _FIELD_LENGTH = 300
 _SHAPE = bytes.maketrans(
     (string.ascii_lowercase + string.ascii_uppercase + string.digits).encode(),
@@ -50,9 +52,13 @@ def _field_words(name: str, value: str) -> list[bytes]:
     return words
 
 
+# Most fields of a site's mail come again and again, word for word.
+_remembered_field_words = lru_cache(maxsize=1024)(_field_words)
+
+
 def header_terms(headers: Headers, subject_words: list[bytes]) -> list[tuple[str, list[bytes]]]:
     return [
-        (name, subject_words if name == "subject" else _field_words(name, value))
+        (name, subject_words if name == "subject" else _remembered_field_words(name, value[:_READ_LENGTH]))
         for name, value in headers.fields
         if is_senders_header(name)
     ]

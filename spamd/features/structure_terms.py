@@ -13,7 +13,6 @@ def structure_terms(message: Message, body: Body, links: Links) -> list[tuple[st
         "part": [part.split(" ")[0].encode() for part in message.layout],
         "link": [name.encode() for name in (*links.hosts, *links.domains)],
         "link ending": [domain.rpartition(".")[2].encode() for domain in links.domains],
-        "link word": split_words(" ".join([link.url[:100] for link in body.links[:20]])),
         "image host": [host_of(url).encode() for url in body.images[:20]],
         "file": split_words(" ".join([file.name[-100:] for file in message.attachments])),
         "markup": [tag.encode() for tag in sorted(body.tags)[:_MOST_TAGS]],

@@ -62,7 +62,7 @@ def require_readable(path: Path) -> None:
 
 
 def is_stream(path: Path) -> bool:
-    return path == STANDARD_INPUT or path.is_fifo() or path.is_char_device()
+    return path == STANDARD_INPUT or stat.S_IFMT(os.stat(path).st_mode) in (stat.S_IFIFO, stat.S_IFCHR)
 
 
 def read_stream(path: Path, report: Report) -> Iterator[StoredMessage]:

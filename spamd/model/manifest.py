@@ -43,6 +43,8 @@ class Manifest(Struct, frozen=True, kw_only=True):
     tokenizer_version: int
     version: str = "unpublished"
     created: float
+    # When it was last taught by a label that was not the filter's own opinion.
+    taught: float
     ham: int
     spam: int
     tested_ham: int = 0

@@ -1,6 +1,7 @@
 """Whom we have written to, and which senders, domains and links have been seen in labelled mail."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
 from sqlite3 import Connection
 
 
@@ -38,13 +39,17 @@ def replace_reputations(db: Connection, spam_only: Mapping[int, bool]) -> None:
     )
 
 
+@cache
+def _look_up_query(count: int) -> str:
+    places = ", ".join(f"?{number}" for number in range(1, count + 1))
+    return f"""SELECT key, NULL FROM sent WHERE key IN ({places})
+               UNION ALL SELECT key, spam_only FROM reputations WHERE key IN ({places})"""
+
+
 def look_up(db: Connection, keys: Sequence[int]) -> tuple[set[int], dict[int, bool]]:
     """Those keys that were in mail we sent; and, of those in labelled mail, whether it was all spam."""
-    places = ", ".join(f"?{number}" for number in range(1, len(keys) + 1))
-    query = f"""SELECT key, NULL FROM sent WHERE key IN ({places})
-                UNION ALL SELECT key, spam_only FROM reputations WHERE key IN ({places})"""
     sent, spam_only = set(), {}
-    for key, reputation in db.execute(query, keys):
+    for key, reputation in db.execute(_look_up_query(len(keys)), keys):
         if reputation is None:
             sent.add(key)
         else:

@@ -53,7 +53,9 @@ def as_examples(
         weight = 0.0 if row.identity in tastes else weight_of(row, training, now)
         history = timeline.history(row.keys, row.arrived)
         labelled.append(
-            Labelled(row, Example(features, bool(row.is_spam), history, weight, bool(row.trusted)))
+            Labelled(
+                row, Example(features, bool(row.is_spam), history, weight, bool(row.trusted), row.taught)
+            )
         )
     return labelled, timeline
 

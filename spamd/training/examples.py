@@ -12,3 +12,5 @@ class Example(NamedTuple):
     weight: float = 1.0
     # False for the filter's own opinion, which may teach but never counts as truth.
     trusted: bool = True
+    # When we were given the label, if that was before this training.
+    taught: float | None = None

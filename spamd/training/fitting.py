@@ -141,6 +141,7 @@ def _manifest(
     return Manifest(
         tokenizer_version=TOKENIZER_VERSION,
         created=now,
+        taught=max(example.taught or now for example in examples if example.trusted),
         ham=len(examples) - spam,
         spam=spam,
         tested_ham=labels.count(False),

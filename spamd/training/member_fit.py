@@ -10,10 +10,11 @@ from scipy.sparse import csr_array
 from spamd.model.members import LENGTH_FLOOR, Column, Weights
 from spamd.training.logistic import Matrix, fit_combination
 
-STEPS = 16
+STEPS = 14
 _BAYES_PRIOR_STRENGTH = 0.1
 _DECISIVE_LOG_ODDS = 3.0
 _SCALE_POWER = 1.5
+_LEAST_SCALE_SQUARED = 0.5
 _COST = 300.0
 
 PerToken = NDArray[np.float32]  # a row for each token, a column for each fold
@@ -50,7 +51,10 @@ def fit_members(
     fewest: int,
     tick: Callable[[], None],
 ) -> Members:
-    """`weights` is 0 where a fold holds a message out. Each class counts the same, however large it is."""
+    """`weights` is 0 where a fold holds a message out. Each class counts the same, however large it is.
+
+    The matrix is used up.
+    """
     spam, ham = weights * is_spam[:, None], weights * ~is_spam[:, None]
     spam_total, ham_total = (np.maximum(side.sum(0), 1e-9).astype(np.float32) for side in (spam, ham))
     in_spam, in_ham = _per_token(matrix, spam), _per_token(matrix, ham)
@@ -64,6 +68,10 @@ def fit_members(
     log_odds = np.log((in_spam + prior) / (in_ham + prior))
     scale_squared = np.abs(np.log((in_spam + 1) / (in_ham + 1))) ** (2 * _SCALE_POWER) * known
 
+    # The commonest tokens say next to nothing, and would take a quarter of the solver's time.
+    scale_squared[scale_squared < _LEAST_SCALE_SQUARED] = 0
+    matrix.data[:] = scale_squared.any(axis=1)[matrix.indices]
+    matrix.eliminate_zeros()
     inverse_lengths = (matrix @ scale_squared + LENGTH_FLOOR) ** -0.5
 
     def token_weights(combination: Matrix) -> PerToken:

@@ -73,6 +73,12 @@ def test_our_own_opinions_are_in_no_held_out_figure():
     assert (manifest.spam, manifest.holdout[0].spam) == (60, 30)
 
 
+def test_our_own_opinions_do_not_keep_a_model_fresh():
+    old = [each._replace(taught=100) for each in examples(samples.ham(20), samples.spam(20))]
+    opinion = Example(old[-1].features, True, trusted=False, taught=900)
+    assert fit([*old, opinion], now=1000).model.manifest.taught == 100
+
+
 def test_the_vocabulary_is_bounded(monkeypatch):
     monkeypatch.setattr(token_matrix, "MOST_TOKENS", 1000)
     model = fit(examples(samples.ham(60), samples.spam(60)), 0).model
