@@ -21,6 +21,7 @@ from spamd.engine import Decision, Envelope
 # A thousand recipients of the greatest length that SMTP allows.
 _LONGEST_JOB = 300_000
 _LONGEST_ANSWER = 16_384
+_DO_NOT_WAIT = int(socket.MSG_DONTWAIT)
 _ONE_SECOND = struct.pack("ll", 1, 0)
 _TWO_DESCRIPTORS = struct.Struct("ii")
 _ROOM_FOR_DESCRIPTORS = socket.CMSG_SPACE(_TWO_DESCRIPTORS.size)
@@ -53,10 +54,12 @@ class JobQueue:
     def __init__(self) -> None:
         self._back, self._head = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         self._back.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _LONGEST_JOB)
-        # The kernel's timeouts, since Python's would wake every idle scorer for each job.
         self._back.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _ONE_SECOND)
-        self._head.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, _ONE_SECOND)
         self._buffer = memoryview(mmap.mmap(-1, 2 * _LONGEST_JOB, mmap.MAP_PRIVATE))
+
+    def fileno(self) -> int:
+        """Readable when there is work."""
+        return self._head.fileno()
 
     def ask(self, job: Job, message: int) -> Answer:
         """Raises TimeoutError at the job's deadline, and EOFError if its scorer has died."""
@@ -83,10 +86,10 @@ class JobQueue:
         self._back.sendmsg([_encode(taken.job)], [(socket.SOL_SOCKET, socket.SCM_RIGHTS, descriptors)])
 
     def take(self) -> Taken | None:
-        """None after a second without work. The caller closes both descriptors."""
+        """None if there is no work. The caller closes both descriptors."""
         try:
             length, [(_, _, descriptors)], _, _ = self._head.recvmsg_into(
-                [self._buffer], _ROOM_FOR_DESCRIPTORS
+                [self._buffer], _ROOM_FOR_DESCRIPTORS, _DO_NOT_WAIT
             )
         except BlockingIOError:
             return None

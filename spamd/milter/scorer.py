@@ -31,14 +31,15 @@ class Scorer:
         self._database_due = 0.0
 
     def run(self, jobs: JobQueue, link: Link) -> None:
-        retirement = select.poll()
-        retirement.register(link, select.POLLIN)
+        waiting = select.epoll()
+        # Each job wakes the first idle scorer alone, so light traffic stays with one whose caches are warm.
+        waiting.register(jobs, select.EPOLLIN | select.EPOLLEXCLUSIVE)
+        waiting.register(link, select.EPOLLIN)
         retired = False
         while not retired:
-            taken = jobs.take()
+            retired = link.fileno() in dict(waiting.poll(timeout=1, maxevents=2))
             link.beat()
-            retired = bool(retirement.poll(0))
-            if taken:
+            if taken := jobs.take():
                 if retired:
                     jobs.put(taken)  # For a successor, which has the newer model or config.
                 elif time.monotonic() < taken.job.deadline:

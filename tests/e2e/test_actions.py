@@ -7,9 +7,10 @@ import re
 import pytest
 
 from harness import samples
+from harness.daemon import Daemon
 from harness.postfix import Postfix
 from harness.processes import free_port, wait_until
-from harness.rig import body_of, copy_of_site, headers_of, rigged, status_of
+from harness.rig import Rig, body_of, copy_of_site, headers_of, rigged, status_of
 from harness.sendmail import Sendmail
 from spamd.store.corrections import expire_corrections
 from spamd.store.database import writing
@@ -137,6 +138,14 @@ def test_a_message_with_no_headers_or_no_body_is_scored(rig):
 
     for raw in (b"just a line of text\n", b"\njust a body\n", b"Subject: just a header\n", b"\n"):
         assert status_of(rig.deliver(raw))["probability"] != "none"
+
+
+def test_a_chrooted_postfix_reaches_a_socket_under_its_queue(trained_site, as_root):
+    postfix = Postfix(trained_site.folder, ["unix:spamd-milter/milter.sock"], chroot=True)
+    trained_site.configure(milter={"socket": f"unix:{postfix.queue_dir}/spamd-milter/milter.sock"})
+
+    with Daemon(trained_site) as daemon, postfix:
+        assert status_of(Rig(trained_site, daemon, postfix).deliver(HAM))["spam"] == "No"
 
 
 @pytest.mark.parametrize("form", ["inet:{}@127.0.0.1", "inet:127.0.0.1:{}"])

@@ -198,7 +198,7 @@ def test_an_authenticated_users_mail_is_untouched(rig):
     rig.await_metric("spamd_unfiltered_total", 1, kind="outgoing")
 
 
-def test_a_trusted_network_may_send_out_but_is_filtered_inwards(rig):
+def test_mail_from_our_own_machines_to_our_own_domains_is_filtered(rig):
     rig.reload(milter={"trusted_networks": ["192.0.2.0/24"], "local_domains": ["Inner.example"]})
 
     assert status_of(rig.deliver(HAM))["spam"] == "No"
