@@ -19,7 +19,6 @@ from bench.usage import run_measured
 from harness.processes import scratch_folder
 
 FLOOR = "do-nothing pymilter"
-NUMPY_RUNS = 25
 
 
 @click.command(help=__doc__.partition("\n")[0])
@@ -70,10 +69,8 @@ def _ratios(costs: dict[str, Cost], training: dict[str, float]) -> Iterator[tupl
         yield "first training's CPU / rspamd + Redis", training[US] / training["rspamd"], 0.5
     if peer := costs.get(bogofilter.BULK):
         yield "bulk `check`'s CPU / bogofilter's", check.cpu_per_message / peer.cpu_per_message, 1.5
-    importing = statistics.median(
-        run_measured([sys.executable, "-c", "import numpy"]).wall for _ in range(NUMPY_RUNS)
-    )
-    one_check = statistics.median(check.latencies)
+    importing = min(run_measured([sys.executable, "-c", "import numpy"]).wall for _ in check.latencies)
+    one_check = min(check.latencies)
     yield f"one `check` / importing numpy ({importing * 1000:.0f} ms)", one_check / importing, 2
 
 

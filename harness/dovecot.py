@@ -5,14 +5,13 @@ import imaplib
 import shlex
 import shutil
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Self
 
 from harness import CHECKOUT
 from harness.cache import public_copy
 from harness.debian import Unpacked, unpack
-from harness.processes import LOOPBACK, free_port, output_of, read_log, running, wait_for_server
+from harness.processes import LOOPBACK, Server, free_port, output_of, running, wait_for_server
 from harness.site import Site
 
 MAIL_USER = "mail"
@@ -92,13 +91,13 @@ def _relocated() -> Unpacked:
     return Unpacked(root)
 
 
-class Dovecot:
+class Dovecot(Server):
     """Serves `site.folder/mail/USER/Maildir`, where the private mail servers keep their users' mail too."""
 
     def __init__(self, site: Site) -> None:
         self._package = _relocated()
-        self._running = ExitStack()
         self.home = site.folder / "dovecot"
+        super().__init__(self.home / "dovecot.log")
         self.imap_port = free_port()
         self.lmtp_port = free_port()
         self._config_path = self.home / "dovecot.conf"
@@ -118,20 +117,10 @@ class Dovecot:
         for script in scripts.glob("*.sieve"):
             self._run_configured("usr/bin/sievec", script)
 
-    def __enter__(self) -> Self:
-        with ExitStack() as starting:
-            argv = self._configured("master", "usr/sbin/dovecot", "-F")
-            output = self.home / "output.log"
-            process = starting.enter_context(running(argv, output, self._package.env))
-            wait_for_server(process, self.imap_port, output)
-            self._running = starting.pop_all()
-        return self
-
-    def __exit__(self, *exception: object) -> None:
-        self._running.close()
-
-    def log(self) -> str:
-        return read_log(self.home / "dovecot.log")
+    def start(self) -> None:
+        argv = self._configured("master", "usr/sbin/dovecot", "-F")
+        process = self._running.enter_context(running(argv, self.log_path, self._package.env))
+        wait_for_server(process, self.imap_port, self.log_path)
 
     @contextmanager
     def session(self, user: str) -> Iterator[imaplib.IMAP4]:
