@@ -63,7 +63,7 @@ groups:
 
       - alert: SpamdTrainingFailed
         expr: >
-          spamd_training_outcome{outcome=~"failed|refused|set_aside"} == 1
+          spamd_training_outcome{outcome=~"failed|refused"} == 1
           or (
             spamd_training_outcome{outcome="running"} == 1
             and ignoring (outcome) time() - spamd_training_timestamp_seconds > 6 * 3600
@@ -72,6 +72,13 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: The last training run did not succeed ({{ $labels.outcome }}). Run spamdctl status.
+
+      - alert: SpamdLabelsSetAside
+        expr: spamd_labels_set_aside > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Suspect labels wait for a decision. Run spamdctl labels list, then accept or discard.
 
       - alert: SpamdTrainingOverdue
         expr: time() - spamd_training_timestamp_seconds > 3 * 86400

@@ -73,6 +73,8 @@ tests:
       - {series: 'spamd_training_outcome{instance="killed", outcome="running"}', values: 1x60}
       - {series: 'spamd_training_timestamp_seconds{instance="killed"}', values: -30000x60}
       - {series: 'spamd_training_timestamp_seconds{instance="no-cron"}', values: -300000x60}
+      - {series: 'spamd_labels_set_aside{instance="doubted"}', values: 30x60}
+      - {series: 'spamd_labels_set_aside{instance="no-cron"}', values: 0x60}
       - {series: 'spamd_quarantine_bytes{instance="capped"}', values: 81x60}
       - {series: 'spamd_quarantine_limit_bytes{instance="capped"}', values: 100x60}
       - {series: 'spamd_quarantine_free_bytes{instance="small-disk"}', values: 150x60}
@@ -84,6 +86,7 @@ tests:
           - {labels: '{alertname="SpamdModelStale", instance="stale"}', value: 1}
           - {labels: '{alertname="SpamdTrainingFailed", instance="refused"}', value: 1}
           - {labels: '{alertname="SpamdTrainingFailed", instance="killed"}', value: 1}
+          - {labels: '{alertname="SpamdLabelsSetAside", instance="doubted"}', value: 1}
           - {labels: '{alertname="SpamdTrainingOverdue", instance="no-cron"}', value: 1}
           - {labels: '{alertname="SpamdQuarantineFilling", instance="capped"}', value: 1}
           - {labels: '{alertname="SpamdQuarantineFilling", instance="small-disk"}', value: 1}

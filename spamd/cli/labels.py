@@ -80,6 +80,13 @@ def accept(**filters: Any) -> None:
     _change(("set aside",), "accepted", "Accepted", filters)
 
 
+@command.command()
+@_filters
+def discard(**filters: Any) -> None:
+    """Undo only the lessons that were set aside."""
+    _change(("set aside",), "undone", "Discarded", filters)
+
+
 def _change(before: tuple[State, ...], after: State, done: str, filters: dict[str, Any]) -> None:
     state_dir = current_config().state_dir
     with reading(state_dir) as db:
@@ -90,7 +97,7 @@ def _change(before: tuple[State, ...], after: State, done: str, filters: dict[st
         change_batches(db, batches, after)
     count = sum(batch.ham + batch.spam + batch.forgotten for batch in batches)
     click.echo(
-        f"{done} {count:,} {'lesson' if count == 1 else 'lessons'}. The next spamd-train updates the model."
+        f"{done} {count:,} {'lesson' if count == 1 else 'lessons'}. The next spamd-train goes by that."
     )
 
 

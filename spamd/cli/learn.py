@@ -45,7 +45,7 @@ A_HANDFUL = 10
 )
 def command(
     label: Label, paths: tuple[Path, ...], user: str, attached: bool, source: Literal["learn", "imap"]
-) -> None:
+) -> int:
     """Label mail as ham or spam, or forget its label. "-" is standard input.
 
     A correction holds at once for mail that is like it. The model learns it at the next spamd-train.
@@ -66,12 +66,15 @@ def command(
             (each.source, submit(config, Request(label, len(each.raw), user, source), each.raw))
             for each in messages
         )
-    if is_handful:
-        for name, result in results:
+    counts = Counter[Result]()
+    for name, result in results:
+        counts[result] += 1
+        if is_handful:
             click.echo(f"{printable(name, 1000)}: {result.format(label=label)}")
-    else:
-        for result, count in Counter(result for _, result in results).most_common():
+    if not is_handful:
+        for result, count in counts.most_common():
             click.echo(f"{count:,} {result.format(label=label)}")
+    return os.EX_DATAERR if counts.keys() == {Result.NOT_MAIL} else os.EX_OK
 
 
 def _may_write(state_dir: Path) -> bool:

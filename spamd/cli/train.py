@@ -14,6 +14,8 @@ from spamd.cli.running import config_option, current_config, run, warn
 from spamd.cli.training_progress import observing
 from spamd.config import Config
 from spamd.model.folder import ModelFolder
+from spamd.store.database import reading
+from spamd.store.lessons import count_overruled
 from spamd.training.nightly import Night, train
 
 _MAILBOX = click.Path(path_type=Path, readable=False)
@@ -31,6 +33,8 @@ def command(config_path: Path | None, ham: tuple[Path, ...], spam: tuple[Path, .
     A PATH is a message file, a folder of them, a Maildir or an mbox.
     """
     config = current_config()
+    if (ham or spam) and not quiet:
+        _mention_overruled(config)
     with observing(quiet) as observer:
         night = train(config, ham, spam, observer)
     if not quiet and (night.run.outcome != "unchanged" or sys.stdout.isatty()):
@@ -41,6 +45,14 @@ def command(config_path: Path | None, ham: tuple[Path, ...], spam: tuple[Path, .
     if night.run.outcome in ("refused", "set_aside"):
         return os.EX_DATAERR
     return os.EX_NOINPUT if night.intake.missing_paths else os.EX_OK
+
+
+def _mention_overruled(config: Config) -> None:
+    with reading(config.state_dir) as db:
+        count = count_overruled(db, "train")
+    if count:
+        click.echo(f"Messages that were given before, and since corrected, forgotten or undone: {count:,}.")
+        click.echo("Giving them again does not change that; spamdctl learn ham|spam PATH does.")
 
 
 def _report(config: Config, night: Night) -> Iterator[str]:
@@ -72,6 +84,7 @@ def _needs_attention(night: Night) -> Iterator[str]:
         yield f"Set aside {suspect.describe()}."
     if night.set_aside:
         yield f"If they are right: spamdctl labels accept --night {number} (--user and --source narrow it)"
+        yield f"If they are wrong: spamdctl labels discard --night {number}"
     if night.run.outcome == "refused":
         yield f"Model {night.run.version} is kept but not activated: {night.run.reason}."
         yield "To find and take back bad lessons: spamdctl labels list, then labels undo"

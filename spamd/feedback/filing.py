@@ -9,6 +9,8 @@ from spamd.store.lessons import Authority
 
 Kind = Literal["ham", "spam"]
 
+DIGEST_SENDER = "Spam quarantine"
+
 _OUR_STATUS = re.compile(r"(Yes|No),\s.*\smodel=\S+\s+id=[0-9a-f]+")
 _JUNK = r"junk(?:[ _-]?e?-?mail)?|spam(?:verdacht)?|bulk mail"
 _FOLDER_NAME = r"(?:.*\.)?(?:{})(?:\.sbd|\.mbox|\.gz)*"

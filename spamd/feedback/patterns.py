@@ -39,8 +39,9 @@ def _matches(
             yield _user(stars), folder
         return
     part, *rest = parts
+    real_path = os.path.realpath(path)
     for name in _names_like(part, descriptor):
-        if not rest and name != part and walk.pass_over(name):
+        if not rest and name != part and walk.leaves_out(real_path, name):
             continue
         child_path = os.path.join(path, name)
         try:

@@ -12,4 +12,5 @@ class Result(StrEnum):
     FORGOTTEN = "forgotten"
     UNKNOWN = "had no label to forget"
     GTUBE = "not learned: GTUBE is only a test"
+    DIGEST = "not learned: a digest of the quarantine quotes spam"
     NOT_MAIL = "not learned: it has no mail headers"

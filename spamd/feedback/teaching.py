@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 from spamd.config import Config
 from spamd.engine.memory import keys_of
-from spamd.features import TOKENIZER_VERSION, extract
+from spamd.features import TOKENIZER_VERSION, Reading, extract
+from spamd.feedback.filing import DIGEST_SENDER
 from spamd.feedback.results import Result
 from spamd.mail.arrival import arrival_time
 from spamd.mail.identity import identity
@@ -72,15 +73,25 @@ def teach_message(
         list(teach_all(db, config, taught))
 
 
+def refusal_of(reading: Reading, label: Label) -> Result | None:
+    """Why this message must not be learned, if it must not."""
+    headers = reading.message.headers
+    if reading.features.gtube:
+        return Result.GTUBE
+    # Only as ham, or spam could escape its label by posing as a digest.
+    if label == "ham" and headers.get("from").startswith(f"{DIGEST_SENDER} <"):
+        return Result.DIGEST
+    return None if headers.fields else Result.NOT_MAIL
+
+
 def _prepare(db: Connection, config: Config, message: StoredMessage, lesson: Lesson) -> _Prepared:
     prepared = _Prepared(message.source, identity(message.raw), lesson)
     if lesson.label == "forget" or cached_tokenizer(db, prepared.identity) == TOKENIZER_VERSION:
         return prepared
     reading = extract(message.raw, config.trusted_authserv_ids)
-    features = reading.features
-    if features.gtube or not reading.message.headers.fields:
-        return prepared._replace(refusal=Result.GTUBE if features.gtube else Result.NOT_MAIL)
-    arrived = arrival_time(message, reading.message.headers)
+    if refusal := refusal_of(reading, lesson.label):
+        return prepared._replace(refusal=refusal)
+    features, arrived = reading.features, arrival_time(message, reading.message.headers)
     fresh = CachedMessage(arrived, keys_of(reading), features.sketch, TOKENIZER_VERSION, features.to_bytes())
     return prepared._replace(fresh=fresh)
 

@@ -6,7 +6,7 @@ Of a Maildir only cur/ and new/ count: its subfolders are other mailboxes.
 import os
 import re
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import ExitStack
 from typing import NamedTuple
 
@@ -18,8 +18,8 @@ Opener = Callable[[str, int], int]
 
 _DEEPEST = 40
 _HOUSEKEEPING = re.compile(
-    r"\..*|dovecot[.-].*|courier.*|subscriptions|maildir(folder|size)|.*\.(msf|lock)|thumbs\.db|desktop\.ini"
-    r"|(msgfilterrules|popstate)\.dat|filterlog\.html|table_of_contents|__macosx",
+    r"\..*|(dovecot[.-]|courier).*(?<!\.eml)|subscriptions|maildir(folder|size)|.*\.(msf|lock)|thumbs\.db"
+    r"|desktop\.ini|(msgfilterrules|popstate)\.dat|filterlog\.html|table_of_contents|__macosx",
     re.IGNORECASE | re.DOTALL,
 )
 
@@ -49,6 +49,10 @@ class Walk(NamedTuple):
     report: Report
     pass_over: NameTest = no_name
     follow_own_links: bool = True  # Links in a Maildir are never followed.
+    apart: Collection[str] = ()  # Real paths of mailboxes that hold another kind of mail.
+
+    def leaves_out(self, real_parent: str, name: str) -> bool:
+        return self.pass_over(name) or f"{real_parent}/{name}" in self.apart
 
 
 def maildir_flags(name: str) -> str:
@@ -82,8 +86,9 @@ def _folders(path: str, descriptor: int, walk: Walk, above: tuple[tuple[int, int
         yield Folder(path, _maildir_files(path, descriptor))
         return
     opener = open_through_own_links if walk.follow_own_links else open_entry
+    real_path = os.path.realpath(path)
     names = sorted(
-        name for name in is_folder if not _HOUSEKEEPING.fullmatch(name) and not walk.pass_over(name)
+        name for name in is_folder if not (_HOUSEKEEPING.fullmatch(name) or walk.leaves_out(real_path, name))
     )
     yield Folder(path, [MailFile(path, name, descriptor, opener) for name in names if not is_folder[name]])
     for name in filter(is_folder.get, names):

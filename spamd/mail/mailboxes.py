@@ -9,7 +9,7 @@ import os
 import stat
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
@@ -41,13 +41,16 @@ class StoredMessage(NamedTuple):
     arrived: float | None = None  # Known only of mail that we held ourselves.
 
 
-def read_mail(path: Path, report: Report, pass_over: NameTest = no_name) -> Iterator[StoredMessage]:
+def read_mail(
+    path: Path, report: Report, pass_over: NameTest = no_name, apart: Iterable[Path] = ()
+) -> Iterator[StoredMessage]:
+    """What lies inside `path` is left out if its name is to be passed over, or if it is one of `apart`."""
     require_readable(path)
     if is_stream(path):
         return read_stream(path, report)
     return (
         message
-        for folder in named_folders(path, Walk(report, pass_over))
+        for folder in named_folders(path, Walk(report, pass_over, apart=set(map(os.path.realpath, apart))))
         for file in folder.files
         for message in _read_or_report(file, report)
     )

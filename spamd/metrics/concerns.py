@@ -7,6 +7,7 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.config.sockets import parse_socket
 from spamd.metrics.figures import Figures, Storage, Training
+from spamd.model.manifest import Manifest
 from spamd.policy.actions import Action
 
 _FILLING_SHARE = 0.8
@@ -35,7 +36,7 @@ def concerns(config: Config, figures: Figures, running: bool | None, now: float)
         *dict.fromkeys(figures.problems.values()),
         *_model(config, figures, now),
         *_worth(config, figures),
-        *(_training(figures.training, now) if figures.training else ()),
+        *(_training(figures.training, figures.manifest, now) if figures.training else ()),
         *(_quarantine(figures.quarantine) if figures.quarantine else ()),
     ]
 
@@ -53,9 +54,9 @@ def _model(config: Config, figures: Figures, now: float) -> Iterator[str]:
     manifest, policy = figures.manifest, config.policy
     if manifest is None:
         if "model" not in figures.problems:
-            yield "There is no model, so mail passes unscored: run spamd-train."
-    elif now - manifest.created > policy.stale_after_days * DAY:
-        yield f"The model is over {policy.stale_after_days:g} days old, so spam is only tagged."
+            yield "There is no model, so mail passes unscored: run spamd-train --ham PATH --spam PATH."
+    elif now - manifest.taught > policy.stale_after_days * DAY:
+        yield f"The model has had no new label for {policy.stale_after_days:g} days, so spam is only tagged."
     elif manifest.tested_ham < policy.min_tested_ham and policy.harshest_action != "tag":
         yield (
             f"Spam is only tagged until the model is tested on {policy.min_tested_ham:,} real messages; "
@@ -74,10 +75,16 @@ def _worth(config: Config, figures: Figures) -> Iterator[str]:
                 yield f"TCR is {tcr:.2f} at λ={cost} ({source}): worse than no filter. Try `spamdctl eval`."
 
 
-def _training(training: Training, now: float) -> Iterator[str]:
-    last = training.last
-    if last.outcome in ("failed", "refused", "set_aside"):
-        yield f"The last training run ended as {last.outcome.replace('_', ' ')}: {last.reason}"
+def _training(training: Training, active: Manifest | None, now: float) -> Iterator[str]:
+    # A quiet night follows a bad one, so the last run alone would soon hide both of these.
+    last, gated, set_aside = training
+    if set_aside:
+        yield f"{set_aside:,} labels are set aside: spamdctl labels list, then labels accept or discard."
+    if gated and gated.gate == "refused" and active and active.created < gated.started:
+        yield f"The gate refused model {gated.version}: {gated.reason}."
+        yield "Undo the bad lessons (spamdctl labels), or overrule the gate (spamdctl model activate)."
+    if last.outcome == "failed":
+        yield f"The last training run failed: {last.reason}"
     elif last.outcome == "running" and now - last.started > _LONGEST_RUN_SECONDS:
         yield "The last training run never finished."
     if now - last.started > _LONGEST_PAUSE_DAYS * DAY:

@@ -15,6 +15,7 @@ from spamd.model.manifest import Manifest
 from spamd.policy.costs import Confusion
 from spamd.quarantine import layout
 from spamd.store.database import reading
+from spamd.store.lessons import count_set_aside
 from spamd.store.runs import GateResult, Run, last_gated_run, last_run
 
 SOURCES = ("model", "decisions", "training", "quarantine")
@@ -23,7 +24,12 @@ _T = TypeVar("_T")
 
 class Training(NamedTuple):
     last: Run
-    gate: GateResult  # Of the last run that had a candidate.
+    gated: Run | None  # The last run whose candidate had a model to be compared with.
+    set_aside: int
+
+    @property
+    def gate(self) -> GateResult:
+        return self.gated.gate if self.gated else "none"
 
 
 class Storage(NamedTuple):
@@ -75,8 +81,8 @@ def _manifest(config: Config, version: str | None) -> Manifest | None:
 
 def _training(config: Config) -> Training | None:
     with reading(config.state_dir, LOCK_SECONDS) as db:
-        last, gated = last_run(db), last_gated_run(db)
-    return Training(last, gated.gate if gated else "none") if last else None
+        last = last_run(db)
+        return Training(last, last_gated_run(db), count_set_aside(db)) if last else None
 
 
 def _storage(config: Config) -> Storage:

@@ -122,3 +122,4 @@ def _training(training: Training) -> Gauges:
     yield gauges_by(["outcome"], "training_outcome", "1 for how the last training run ended.", outcomes)
     results = {result: result == training.gate for result in GATE_RESULTS}
     yield gauges_by(["result"], "training_gate", "1 for what the gate said of the last candidate.", results)
+    yield gauge("labels_set_aside", "Labels that wait for the admin's decision.", training.set_aside)

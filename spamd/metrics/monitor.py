@@ -96,11 +96,15 @@ class Monitor:
         yield gauges_by(
             ["version"], "model_info", "The model in use.", {self._model: 1} if self._model else {}
         )
+        figures = self._stored_figures()
         stale_after = self._config.policy.stale_after_days * DAY
-        yield gauge("model_stale_after_seconds", "The age at which a model only tags.", stale_after)
+        if figures.manifest:
+            # It counts from the newest label, which may be much older than the model.
+            stale_after -= figures.manifest.created - figures.manifest.taught
+        yield gauge("model_stale_after_seconds", "The age at which the model only tags.", stale_after)
         in_use = {cost: cost in costs_in_use(self._config) for cost in COSTS}
         yield gauges_by(["lambda"], "lambda_in_use", "1 if the site's profile acts at this cost.", in_use)
-        yield from stored_gauges(self._stored_figures(), self._clock())
+        yield from stored_gauges(figures, self._clock())
 
     def _stored_figures(self) -> Figures:
         with self._reading:

@@ -8,6 +8,7 @@ from email.utils import formatdate, make_msgid
 from html import escape
 from typing import NamedTuple
 
+from spamd.feedback.filing import DIGEST_SENDER
 from spamd.quarantine.maildir import HeldMessage
 from spamd.text import printable
 
@@ -41,7 +42,7 @@ def digest_mail(recipient: str, contact: str | None, messages: Sequence[HeldMess
     body.add_alternative(_html(title, paragraphs, rows), subtype="html", cte="quoted-printable")
     # Written by hand: the library's parser raises on some addresses that an MTA accepts.
     headers = {
-        "From": f"Spam quarantine <{contact}>",
+        "From": f"{DIGEST_SENDER} <{contact}>",
         "To": f"<{recipient}>",
         "Subject": title,
         "Date": formatdate(now, localtime=True),

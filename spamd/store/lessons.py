@@ -97,18 +97,24 @@ def count_lessons_since(db: Connection, user: str, since: float) -> int:
     return count
 
 
-def human_labels(db: Connection, identities: Iterable[bytes]) -> dict[bytes, bool]:
-    """Whether each is spam, for those that a person has labelled."""
-    query = "SELECT label FROM labels WHERE identity = ? AND trusted"
-    return {
-        identity: label == "spam" for identity in identities for (label,) in db.execute(query, (identity,))
-    }
+def count_overruled(db: Connection, source: Source) -> int:
+    """The messages whose label is no longer what this source last said. It cannot teach them that again."""
+    query = """SELECT count(*) FROM lessons AS said
+               WHERE source = :source AND decides = 0 AND authority > 0 AND state <> 'set aside'
+               AND id = (SELECT max(id) FROM lessons WHERE identity = said.identity AND source = :source)
+               AND NOT EXISTS (SELECT 1 FROM labels WHERE identity = said.identity AND label = said.label)"""
+    count: int = db.execute(query, {"source": source}).fetchone()[0]
+    return count
+
+
+def count_set_aside(db: Connection) -> int:
+    count: int = db.execute("SELECT count(*) FROM lessons WHERE state = 'set aside'").fetchone()[0]
+    return count
 
 
 def count_labels(db: Connection) -> LabelCounts:
     query = """SELECT count(*) FILTER (WHERE trusted AND label = 'ham'),
                       count(*) FILTER (WHERE trusted AND label = 'spam'),
-                      count(*) FILTER (WHERE NOT trusted),
-                      (SELECT count(*) FROM lessons WHERE state = 'set aside')
+                      count(*) FILTER (WHERE NOT trusted)
                FROM labels"""
-    return LabelCounts(*db.execute(query).fetchone())
+    return LabelCounts._make((*db.execute(query).fetchone(), count_set_aside(db)))

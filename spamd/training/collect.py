@@ -11,6 +11,7 @@ from spamd.config.training import TrainingSection
 from spamd.engine.memory import keys_of
 from spamd.features import Features, extract
 from spamd.feedback.filing import holds_no_ham
+from spamd.feedback.teaching import refusal_of
 from spamd.mail.arrival import arrival_time
 from spamd.mail.identity import identity
 from spamd.mail.mail_folders import Report, no_name
@@ -90,8 +91,8 @@ def mailbox_mail(
     progress: Callable[[StoredMessage], None] = lambda message: None,
 ) -> list[LabelledMail]:
     """Each message once. One that is given as both ham and spam is ham."""
-    mailboxes = [(False, read_mail(path, report, holds_no_ham)) for path in ham]
-    mailboxes += [(True, read_mail(path, report, no_name)) for path in spam]
+    mailboxes = [(False, read_mail(path, report, holds_no_ham, spam)) for path in ham]
+    mailboxes += [(True, read_mail(path, report, no_name, ham)) for path in spam]
     seen, found = set(), []
     for is_spam, messages in mailboxes:
         for message in messages:
@@ -100,7 +101,7 @@ def mailbox_mail(
                 continue
             seen.add(message_id)
             read = extract(message.raw, config.trusted_authserv_ids)
-            if not read.features.gtube:
+            if not refusal_of(read, "spam" if is_spam else "ham"):
                 arrived = arrival_time(message, read.message.headers)
                 found.append((arrived, message_id, message.source, is_spam, read.features, keys_of(read)))
     with reading(config.state_dir) as db:

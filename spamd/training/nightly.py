@@ -58,9 +58,10 @@ def train(
     with training_lock(config.state_dir), writing(config.state_dir) as db:
         run = runs.start_run(db, clock())
         try:
-            intake = _read_sources(
-                Sources(db, config, run.started, observer.problem, observer.message_read), ham, spam
-            )
+            sources = Sources(db, config, run.started, observer.problem, observer.message_read)
+            sources.read_quarantine()
+            sources.read_configured()
+            sources.read_named(ham, spam)
             take_in(db, run.night)
             trainer = Trainer(db, config, run, observer.problem, observer.fitting)
             run = trainer.outcome()
@@ -71,18 +72,7 @@ def train(
         run = run._replace(finished=clock())
         runs.finish_run(db, run)
         _tidy(db, config, run)
-    return Night(run, intake, trainer.suspects, trainer.aged_out)
-
-
-def _read_sources(sources: Sources, ham: Sequence[Path], spam: Sequence[Path]) -> Intake:
-    sources.read_quarantine()
-    sources.read_configured()
-    # Ham comes last, so that a message given as both is ham.
-    for path in spam:
-        sources.read_named(path, "spam")
-    for path in ham:
-        sources.read_named(path, "ham")
-    return sources.intake
+    return Night(run, sources.intake, trainer.suspects, trainer.aged_out)
 
 
 def _tidy(db: Connection, config: Config, run: Run) -> None:

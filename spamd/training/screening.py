@@ -6,13 +6,15 @@ member of the other class, both before and after the model has learned from the 
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from spamd.features import Features
 from spamd.store.lessons import SITE
 from spamd.store.messages import LabelRow
+from spamd.training.folds import near_duplicate_groups
 
 # The share of each class, from the far end, that counts as typical of it.
 _TYPICAL = 0.75
@@ -22,6 +24,9 @@ _FEWEST_CONTRADICTED = 8
 _SHARP_SHARE = 0.06
 # Corrections are drawn from a model's errors alone, so far more of the sound ones are.
 _SHARP_SHARE_OF_CORRECTIONS = 0.3
+
+# The features of each message whose label is contradicted, by identity.
+Contradicted = Mapping[bytes, Features]
 
 
 class Bounds(NamedTuple):
@@ -58,7 +63,7 @@ def typical_bounds(known: Iterable[tuple[bool, float]]) -> Bounds:
     return Bounds(float(np.quantile(scores[False], _TYPICAL)), float(np.quantile(scores[True], 1 - _TYPICAL)))
 
 
-def suspect_batches(rows: Sequence[LabelRow], contradicted: Collection[bytes]) -> list[Suspect]:
+def suspect_batches(rows: Sequence[LabelRow], contradicted: Contradicted) -> list[Suspect]:
     """First each user's lessons from one source; then the rest of that source, for a fault that all share."""
     of_users = _suspects(rows, contradicted, lambda row: (row.source, row.corrects, row.user))
     taken = {row.identity for suspect in of_users for row in suspect.rows}
@@ -67,7 +72,7 @@ def suspect_batches(rows: Sequence[LabelRow], contradicted: Collection[bytes]) -
 
 
 def _suspects(
-    rows: Sequence[LabelRow], contradicted: Collection[bytes], batch_of: Callable[[LabelRow], Hashable]
+    rows: Sequence[LabelRow], contradicted: Contradicted, batch_of: Callable[[LabelRow], Hashable]
 ) -> list[Suspect]:
     batches = defaultdict(list)
     for row in rows:
@@ -79,10 +84,13 @@ def _suspects(
     ]
 
 
-def _disagrees_sharply(batch: list[LabelRow], contradicted: Collection[bytes]) -> bool:
+def _disagrees_sharply(batch: list[LabelRow], contradicted: Contradicted) -> bool:
     share = _SHARP_SHARE_OF_CORRECTIONS if batch[0].corrects else _SHARP_SHARE
     spam, ham = [row for row in batch if row.is_spam], [row for row in batch if not row.is_spam]
-    return any(
-        sum(row.identity in contradicted for row in part) >= max(_FEWEST_CONTRADICTED, share * len(part))
-        for part in (batch, spam, ham)
-    )
+    for part in (batch, spam, ham):
+        doubted = [contradicted[row.identity] for row in part if row.identity in contradicted]
+        # Copies of one message are one mistake, and that may well be the model's.
+        kinds = len(set(near_duplicate_groups(doubted))) if doubted else 0
+        if kinds >= _FEWEST_CONTRADICTED and len(doubted) >= share * len(part):
+            return True
+    return False

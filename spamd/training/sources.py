@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from sqlite3 import Connection
@@ -46,27 +46,36 @@ class Sources:
     on_message: Callable[[], None]
     intake: Intake = field(default_factory=Intake)
 
-    def read_named(self, path: Path, kind: Kind) -> None:
+    def read_named(self, ham: Sequence[Path], spam: Sequence[Path]) -> None:
+        # Ham comes last, so that a message given as both is ham.
+        for path in spam:
+            self._read_path(path, "spam", self._walk("spam", ham))
+        for path in ham:
+            self._read_path(path, "ham", self._walk("ham", spam))
+
+    def _read_path(self, path: Path, kind: Kind, walk: Walk) -> None:
         if is_stream(path):
             messages = read_stream(path, self.report)
             self._teach((message, self._named_lesson(message, kind, False)) for message in messages)
             return
-        for folder in named_folders(path, self._walk(kind)):
+        for folder in named_folders(path, walk):
             scan = Scan(self.db, folder, _purpose(kind), self.report)
             in_junk = is_junk_folder(os.path.basename(folder.path))
             self._teach((each, self._named_lesson(each, kind, in_junk)) for each in scan.new_messages())
             scan.record(self.now)
 
     def read_configured(self) -> None:
-        training = self.config.training
+        training, already_read = self.config.training, []
         for _, folder in self._matching(training.sent, Walk(self.report)):
             self._read_sent(folder)
+            already_read.append(folder.path)
         kinds: dict[Kind, tuple[Path, ...]] = {"spam": training.spam, "ham": training.ham}
         for kind, patterns in kinds.items():
-            for user, folder in self._matching(patterns, self._walk(kind)):
+            for user, folder in self._matching(patterns, self._walk(kind, already_read)):
                 scan = Scan(self.db, folder, _purpose(kind), self.report)
                 self._teach(self._filed_lessons(scan, kind, user))
                 scan.record(self.now)
+                already_read.append(folder.path)
 
     def read_quarantine(self) -> None:
         known, found = scanned_names(self.db, "quarantine", _purpose("review")), set[str]()
@@ -78,8 +87,9 @@ class Sources:
         self._teach(self._held_lessons(held, known, found))
         record_scan(self.db, "quarantine", _purpose("review"), found, self.now)
 
-    def _walk(self, kind: Kind) -> Walk:
-        return Walk(self.report, holds_no_ham if kind == "ham" else no_name)
+    def _walk(self, kind: Kind, apart: Iterable[str | Path]) -> Walk:
+        pass_over = holds_no_ham if kind == "ham" else no_name
+        return Walk(self.report, pass_over, apart=set(map(os.path.realpath, apart)))
 
     def _matching(self, patterns: Iterable[Path], walk: Walk) -> Iterator[tuple[str, Folder]]:
         for pattern in patterns:

@@ -86,7 +86,8 @@ class Trainer:
         return row.trusted and row.state == "counted" and row.night in (None, self._run.night)
 
     def _sets_aside(self, new: Sequence[Labelled], contradicted: set[bytes]) -> bool:
-        suspects = suspect_batches([each.row for each in new], contradicted)
+        features = {row.identity: example.features for row, example in new if row.identity in contradicted}
+        suspects = suspect_batches([each.row for each in new], features)
         if suspects:
             teachers = {(row.source, row.user, row.corrects) for suspect in suspects for row in suspect.rows}
             with transaction(self._db):

@@ -1,4 +1,5 @@
 import json
+import os
 from datetime import date
 from email.message import EmailMessage
 
@@ -52,7 +53,8 @@ def test_a_user_forgets_only_that_users_own_lessons(learner):
 
 
 def test_gtube_and_plain_text_are_never_learned(learner):
-    assert learner.learn("spam", b"Remember the milk\n") == "not learned: it has no mail headers"
+    done = learner.site.ctl("learn", "spam", "-", input="Remember the milk\n", check=False)
+    assert (done.returncode, done.stdout) == (os.EX_DATAERR, "-: not learned: it has no mail headers\n")
     assert learner.learn("spam", samples.gtube()) == "not learned: GTUBE is only a test"
     assert learner.counts() == (0, 0, 0, 0)
 

@@ -19,6 +19,8 @@ from spamd.feedback.teaching import teach_message
 from spamd.mail.identity import identity
 from spamd.metrics.decision_log import find_decision
 from spamd.metrics.monitor import Monitor
+from spamd.model import Model
+from spamd.model.folder import ModelFolder
 from spamd.policy.actions import Action
 from spamd.store.database import database_path, writing
 from spamd.store.runs import finish_run, start_run
@@ -171,7 +173,7 @@ def test_status_tells_the_same_story(month, site):
         "There is no model",
     ):
         assert words in text
-    for words in ("TCR is 0.06 at λ=999", "ended as refused: worse", "has not run for over 3 days"):
+    for words in ("TCR is 0.06 at λ=999", "has not run for over 3 days"):
         assert words in text
 
 
@@ -182,3 +184,15 @@ def test_status_shows_the_held_out_figures_or_names_a_damaged_model(trained_site
     report = json.loads(trained_site.ctl("status", "--json").stdout)
     assert report["model"] is None
     assert array.name in "".join(report["attention"])
+
+
+def test_a_new_model_on_old_labels_is_shown_as_stale_since_it_only_tags(trained_site):
+    models = ModelFolder(trained_site.state_dir)
+    model = models.load_active()
+    manifest = msgspec.structs.replace(model.manifest, taught=model.manifest.created - 40 * DAY)
+    models.activate(models.publish(Model(manifest, model.vocabulary, model.weights)))
+    monitor = Monitor(load_config(trained_site.config_path))
+    monitor.use_model(models.active())
+    age, limit = (samples_of(monitor, f"spamd_model_{name}_seconds")[0] for name in ("age", "stale_after"))
+    assert age > limit
+    assert "no new label for 30 days" in trained_site.ctl("status").stdout

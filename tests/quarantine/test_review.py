@@ -16,7 +16,7 @@ from spamd.quarantine.maildir import Quarantine
 from spamd.quarantine.review import confirm, release
 from spamd.quarantine.upkeep import Upkeep
 from spamd.store.database import database_path, reading
-from spamd.store.lessons import human_labels
+from spamd.store.messages import labelled_messages
 
 BOTH = ("alice@example.org", "bob@example.org")
 
@@ -24,7 +24,7 @@ BOTH = ("alice@example.org", "bob@example.org")
 def is_learned_as_spam(config, message_id):
     key = identity(Quarantine(config).find(message_id).read())
     with reading(config.state_dir) as db:
-        return human_labels(db, [key]).get(key)
+        return {row.identity: bool(row.is_spam) for row, _ in labelled_messages(db) if row.trusted}.get(key)
 
 
 def state_of(config, message_id):

@@ -107,8 +107,10 @@ def test_the_gate_refuses_what_bad_labels_made_even_once_they_are_accepted(train
     assert f"Model {refused} is kept but not activated: on older trusted mail" in done.stderr
     assert learner.models.active() == before != refused
     assert learner.night().run.outcome == "unchanged"
+    assert f"The gate refused model {refused}" in learner.ctl("status")
     learner.ctl("model", "activate", "2")
     assert learner.models.active() == refused
+    assert "The gate refused" not in learner.ctl("status")
 
 
 def trials(count, is_spam, active, candidate):
@@ -243,3 +245,43 @@ def test_two_hundred_copies_of_one_spam_do_not_drown_the_rest(trained_learner):
     assert trained_learner.night(spam=copies).run.outcome == "activated"
     verdicts = [trained_learner.decide(raw).verdict for raw in NEW_HAM[:15] + NEW_SPAM[1:16]]
     assert verdicts == ["ham"] * 15 + ["spam"] * 15
+
+
+def test_one_mistake_that_many_users_correct_is_not_suspect(trained_learner):
+    surest = max(NEW_SPAM, key=lambda raw: trained_learner.decide(raw).log_odds)
+    for number in range(12):
+        copy = surest.replace(b"Message-ID: <", b"Message-ID: <%d." % number)
+        trained_learner.learn("ham", copy, "--user", f"user{number}")
+    assert trained_learner.night().set_aside == []
+
+
+def test_wrong_corrections_of_many_kinds_are_set_aside_and_shown_until_they_are_dealt_with(trained_learner):
+    learner = trained_learner
+    for raw in NEW_SPAM[:30]:
+        learner.learn("ham", raw, "--user", "mallory")
+    assert learner.night(NEW_HAM).run.outcome == "activated"
+    assert learner.night().run.outcome == "unchanged"
+    assert "30 labels are set aside" in learner.ctl("status")
+    assert learner.ctl("labels", "discard").startswith("Discarded 30 lessons")
+    assert "set aside" not in learner.ctl("status")
+    assert learner.counts() == (210, 150, 0, 0)
+
+
+def test_a_first_model_from_swapped_folders_can_be_put_right(learner):
+    ham, spam = learner.saved(NEW_HAM), learner.saved(NEW_SPAM)
+    learner.night(spam, ham)
+    learner.night(ham, spam)
+    learner.ctl("labels", "accept")
+    assert learner.night().run.outcome == "activated"
+    assert learner.decide(samples.spam(1)[0]).verdict == "spam"
+
+
+def test_naming_forgotten_mail_again_says_why_it_is_not_learned(learner):
+    ham, spam = learner.saved(samples.ham(20)), learner.saved(samples.spam(20))
+    learner.night(ham, spam)
+    learner.learn("forget", samples.spam(20)[0])
+    done = learner.site.run("spamd-train", "--spam", spam, check=False)
+    assert done.returncode == os.EX_DATAERR
+    assert "since corrected, forgotten or undone: 1." in done.stdout
+    learner.ctl("learn", "spam", spam)
+    assert learner.site.run("spamd-train", "--spam", spam).stdout == ""

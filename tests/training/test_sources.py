@@ -8,6 +8,7 @@ import pytest
 from harness import samples
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError, UsageError
+from spamd.quarantine.digest_mail import digest_mail
 from spamd.quarantine.holding import Holder
 from spamd.quarantine.layout import State
 from spamd.quarantine.maildir import Quarantine
@@ -236,3 +237,45 @@ def test_swapped_folders_are_set_aside_though_no_one_user_has_many(users):
     night = users.night()
     assert night.run.outcome == "set_aside"
     assert night.set_aside[0].describe().startswith("40 labels (source folder, 20 users)")
+
+
+@pytest.mark.parametrize("inner_is_spam", [True, False])
+@pytest.mark.parametrize("inner_is_a_file", [True, False])
+def test_a_path_inside_one_of_the_other_class_keeps_its_own(trained_learner, inner_is_spam, inner_is_a_file):
+    learner, outer = trained_learner, trained_learner.saved([newsletter(2)])
+    inner = samples.write_folder(outer / "sorted", [MAIL])
+    inner = next(inner.iterdir()) if inner_is_a_file else inner
+    ham, spam = (outer, inner) if inner_is_spam else (inner, outer)
+    learner.night(ham, spam)
+    assert learner.label(MAIL) == ("spam" if inner_is_spam else "ham") != learner.label(newsletter(2))
+    learner.night(ham, spam)
+    assert learner.messages_read == 0
+    assert {each.example.is_spam for each in mailbox_mail(learner.config, [ham], [spam], print)} == {0, 1}
+
+
+def test_a_wildcard_for_ham_leaves_out_the_configured_spam_and_sent_folders(users):
+    maildirs = users.folder / "home/*/Maildir"
+    folders = {"ham": [maildirs / ".*"], "spam": [maildirs / ".Pourriel"], "sent": [maildirs / ".Envoyes"]}
+    users.site.configure(training=folders)
+    for number, name in enumerate(("Pourriel", "Envoyes", "Archive")):
+        put(users, f"alice/.{name}", newsletter(number))
+    users.night()
+    assert [users.label(newsletter(number)) for number in range(3)] == ["spam", None, "ham"]
+
+
+def test_our_digest_in_an_inbox_does_not_teach_its_subjects_as_real(users):
+    hold(users, 1, samples.spam(1, seed=1)[0])
+    digest = digest_mail("alice@example.org", None, Quarantine(users.config).messages(), time.time())
+    inbox = put(users, "alice", digest).parents[1]
+    users.night()
+    assert users.label(digest) is None
+    assert mailbox_mail(users.config, [inbox], [], print) == []
+    assert users.learn("spam", digest) == "learned as spam"
+
+
+def test_saved_mail_that_is_named_like_an_index_file_is_read(trained_learner):
+    folder = trained_learner.saved([])
+    for number, name in enumerate(("Courier delivery failed.eml", "Dovecot-2.4 is out.EML", "._fork.eml")):
+        (folder / name).write_bytes(newsletter(number))
+    trained_learner.ctl("learn", "spam", folder)
+    assert [trained_learner.label(newsletter(number)) for number in range(3)] == ["spam", "spam", None]
