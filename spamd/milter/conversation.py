@@ -5,14 +5,10 @@ from dataclasses import dataclass
 
 import milter
 
-from spamd.milter.edits import Context
+from spamd.milter.edits import ACCEPT, CONTINUE, NOREPLY, Context
 from spamd.milter.events import Events, describe
 from spamd.milter.filtering import Filter
 from spamd.milter.transaction import Peer, Recipient, Transaction, address_in
-
-CONTINUE: int = milter.CONTINUE
-ACCEPT: int = milter.ACCEPT
-NOREPLY: int = milter.NOREPLY
 
 _DISK_SECONDS = 2
 _ACTIONS = milter.ADDHDRS | milter.CHGHDRS | milter.QUARANTINE | milter.SETSYMLIST

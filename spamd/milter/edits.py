@@ -1,11 +1,19 @@
-"""What we may ask of the MTA at the end of a message."""
+"""What we may answer the MTA, and ask of it at the end of a message."""
 
 from typing import Any, Protocol
+
+import milter
 
 from spamd.engine import Decision
 from spamd.mail.parameters import split_parameters
 from spamd.milter.marks import tagged_subject, verdict_headers
 from spamd.milter.transaction import Transaction
+
+CONTINUE: int = milter.CONTINUE
+NOREPLY: int = milter.NOREPLY
+ACCEPT: int = milter.ACCEPT
+DISCARD: int = milter.DISCARD
+REJECT: int = milter.REJECT
 
 # Postfix rereads the headers for each one that it deletes, so a flood of forged ones would stall it.
 _MOST_HEADER_READS = 10_000_000

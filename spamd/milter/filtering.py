@@ -6,14 +6,13 @@ This runs on libmilter's threads, which numpy does not survive, so the scoring h
 import os
 import time
 
-import milter
 import msgspec
 
 from spamd.config import Config
 from spamd.engine import Decision, Envelope, unscored
 from spamd.feedback.outgoing import outgoing_keys
 from spamd.milter import edits
-from spamd.milter.edits import Context
+from spamd.milter.edits import CONTINUE, DISCARD, REJECT, Context
 from spamd.milter.events import Events, Fault, Filtered, Outgoing, Released, describe, log
 from spamd.milter.jobs import Answer, Job, JobQueue
 from spamd.milter.marks import figures
@@ -47,11 +46,11 @@ class Filter:
         if whole and self._is_release(mail):
             self._events.send(Released())
             log(f"{mail.queue_id}: released {_parties(mail)}")
-            return int(milter.CONTINUE)
+            return CONTINUE
         if self._trust.is_outgoing(mail):
-            self._events.send(Outgoing(_correspondents(mail) if whole else []))
+            self._events.send(Outgoing(outgoing_keys(mail.headers(), *_envelope(mail)) if whole else []))
             log(f"{mail.queue_id}: outgoing {_parties(mail)}")
-            return int(milter.CONTINUE)
+            return CONTINUE
 
         decision, identity = self._score(mail, message_id) if whole else Answer(unscored("SPOOL_FAILED"))
         decision, reply = self._act(context, mail, decision, message_id)
@@ -90,7 +89,7 @@ class Filter:
         """The decision as it was carried out, and the reply."""
         if self.config.milter.shadow:
             edits.add_verdict(context, mail, decision, message_id, own_prefix=True)
-            return decision, milter.CONTINUE
+            return decision, CONTINUE
         if decision.action.severity > Action.TAG.severity:
             try:
                 return decision, self._withhold(context, mail, decision, message_id)
@@ -103,7 +102,7 @@ class Filter:
         edits.add_verdict(context, mail, decision, message_id, own_prefix=False)
         if decision.action is Action.TAG and (tag := self.config.milter.subject_tag):
             edits.tag_subject(context, mail, tag)
-        return decision, milter.CONTINUE
+        return decision, CONTINUE
 
     def _withhold(self, context: Context, mail: Transaction, decision: Decision, message_id: str) -> int:
         if decision.action is Action.QUARANTINE and self.config.quarantine.use_hold_queue:
@@ -111,12 +110,12 @@ class Filter:
             self._delete_forged(context, mail)
             # Headers stay on mail released from the hold queue, and the usual ones would send it to Junk.
             edits.add_verdict(context, mail, decision, message_id, own_prefix=True)
-            return int(milter.CONTINUE)
+            return CONTINUE
         self._holder.hold(self._record(mail, decision, message_id), mail.spool.reader())
         if decision.action is Action.QUARANTINE:
-            return int(milter.DISCARD)
+            return DISCARD
         context.setreply("550", "5.7.1", f"Message refused as spam (id={message_id})")
-        return int(milter.REJECT)
+        return REJECT
 
     def _record(self, mail: Transaction, decision: Decision, message_id: str) -> Record:
         return Record(
@@ -141,10 +140,6 @@ class Filter:
         self._events.fault(cause, f"{mail.queue_id}: {explanation}")
 
 
-def _correspondents(mail: Transaction) -> list[int]:
-    return outgoing_keys(mail.headers(), *_envelope(mail))
-
-
 def _envelope(mail: Transaction) -> Envelope:
     return Envelope(_encodable(mail.sender), tuple(map(_encodable, mail.addresses)))
 
@@ -155,10 +150,9 @@ def _encodable(address: str) -> str:
 
 def _parties(mail: Transaction) -> str:
     named = ",".join(f"<{recipient.address}>" for recipient in mail.recipients[:_RECIPIENTS_LOGGED])
-    more = len(mail.recipients) - _RECIPIENTS_LOGGED
-    return f"client={mail.peer.client or 'unknown'} from=<{mail.sender}> to={named}" + (
-        f",+{more}" if more > 0 else ""
-    )
+    if (more := len(mail.recipients) - _RECIPIENTS_LOGGED) > 0:
+        named += f",+{more}"
+    return f"client={mail.peer.client or 'unknown'} from=<{mail.sender}> to={named}"
 
 
 def _summary(mail: Transaction, message_id: str, decision: Decision, taken: Action, seconds: float) -> str:
