@@ -5,25 +5,22 @@ The engine knows no MTA and changes nothing. It raises only if the database cann
 
 import time
 from collections.abc import Callable
-from typing import BinaryIO
+from typing import BinaryIO, Literal
 
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.engine.decision import Decision, Envelope
 from spamd.engine.memory import Memory
 from spamd.features import NO_HISTORY, History, Reading, extract
-from spamd.model import Model, Score
-from spamd.model.ensemble import EXCERPT_CEILING
+from spamd.model import Model
 from spamd.model.folder import ModelFolder
 from spamd.model.stacker import signal_values
 from spamd.policy.actions import Action
 from spamd.policy.rules import Case, Ruling, rule
 
 _NO_ENVELOPE = Envelope()
-
-
-def _why_lowered(score: Score) -> str:
-    return "GUARD_UNFAMILIAR" if score.unfamiliar else "GUARD_LITTLE_MAIL"
+# What each recipient lately said of a message like this one.
+_Corrections = dict[str, Literal["ham", "spam"] | None]
 
 
 class Engine:
@@ -56,16 +53,17 @@ class Engine:
         history = self.history(reading)
         score = self.model.score(reading.features, history)
         doubt = self._doubt(self.model)
-        ruling = self._rule(reading, envelope, score.log_odds, Action.TAG if doubt else Action.REJECT)
+        corrections = self._corrections(reading, envelope)
+        ruling = self._rule(reading, corrections, score.log_odds, Action.TAG if doubt else Action.REJECT)
         softened = (
             score.unguarded > score.log_odds
-            and self._rule(reading, envelope, score.unguarded, Action.REJECT).action.severity
-            > self._rule(reading, envelope, score.log_odds, Action.REJECT).action.severity
+            and self._rule(reading, corrections, score.unguarded, Action.REJECT).action.severity
+            > self._rule(reading, corrections, score.log_odds, Action.REJECT).action.severity
         )
         reasons = (
             ruling.reason,
             doubt if ruling.capped else None,
-            _why_lowered(score) if softened and score.log_odds != EXCERPT_CEILING else None,
+            score.lowered_by if softened else None,
             "EXCERPT" if score.excerpt is not None and ruling.action is not Action.ACCEPT else None,
             *map(str.upper, signal_values(reading.features.signals, history)),
         )
@@ -84,7 +82,7 @@ class Engine:
         )
 
     def _decide_without_model(self, reading: Reading, envelope: Envelope) -> Decision:
-        ruling = self._rule(reading, envelope, None, Action.REJECT)
+        ruling = self._rule(reading, self._corrections(reading, envelope), None, Action.REJECT)
         return Decision(
             verdict="unscored" if ruling.action is Action.ACCEPT else "spam",
             action=ruling.action,
@@ -100,16 +98,16 @@ class Engine:
             return "GUARD_STALE"
         return None
 
-    def _rule(self, reading: Reading, envelope: Envelope, log_odds: float | None, cap: Action) -> Ruling:
+    def _corrections(self, reading: Reading, envelope: Envelope) -> _Corrections:
+        return {
+            recipient: self._memory.correction(reading, recipient) if self._memory else None
+            for recipient in envelope.recipients or ("",)
+        }
+
+    def _rule(
+        self, reading: Reading, corrections: _Corrections, log_odds: float | None, cap: Action
+    ) -> Ruling:
         """One SMTP transaction has one outcome, so the mildest among its recipients wins."""
         case = Case(log_odds, reading.sender, reading.authenticated, reading.features.gtube, cap)
-        rulings = (
-            rule(
-                self.config,
-                case,
-                recipient,
-                self._memory.correction(reading, recipient) if self._memory else None,
-            )
-            for recipient in envelope.recipients or ("",)
-        )
+        rulings = (rule(self.config, case, recipient, said) for recipient, said in corrections.items())
         return min(rulings, key=lambda ruling: (ruling.action.severity, -ruling.required))

@@ -14,6 +14,7 @@ REASONS = {
     "CORRECTED_SPAM": "the recipient marked a message like this as spam",
     "GUARD_UNFAMILIAR": "too little like known spam for the score to be trusted, so it was lowered",
     "GUARD_LITTLE_MAIL": "the model has seen little real mail, so the score was lowered",
+    "GUARD_INNOCENT_TEXT": "the text reads like real mail, so the score was kept short of certain",
     "GUARD_UNTESTED": "only tagged: the model has been tested on too little real mail",
     "GUARD_STALE": "only tagged: the model has learned nothing new for too long",
     "EXCERPT": "scored on one piece of the message, which the rest would have drowned",

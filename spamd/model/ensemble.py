@@ -6,14 +6,11 @@ from typing import NamedTuple
 
 from spamd.features import NO_HISTORY, Features, History
 from spamd.features.tokens import Tokens
-from spamd.model.guard import guarded, is_unfamiliar
+from spamd.model.guard import guarded, short_of_certain
 from spamd.model.manifest import Guard, Manifest, Stacker
 from spamd.model.members import Evidence, Weights, weigh
 from spamd.model.stacker import signal_values, stacked
 from spamd.model.vocabulary import Vocabulary
-
-# A piece of a message can get it tagged under the default profile, but not held.
-EXCERPT_CEILING = math.log(500)
 
 
 class Score(NamedTuple):
@@ -21,7 +18,8 @@ class Score(NamedTuple):
     unguarded: float
     bayes: float
     logistic: float
-    unfamiliar: bool = False
+    # Why `log_odds` is lower than `unguarded`, as a reason code.
+    lowered_by: str | None = None
     # Which excerpt decided, if it was not the whole message.
     excerpt: int | None = None
 
@@ -34,12 +32,11 @@ def _score(
     stacker: Stacker, guard: Guard, evidence: Evidence, signals: dict[str, float], excerpt: int | None
 ) -> Score:
     unguarded = stacked(stacker, evidence, signals)
-    log_odds = guarded(guard, evidence, unguarded)
     if excerpt is not None:
-        log_odds = min(log_odds, EXCERPT_CEILING)
-    return Score(
-        log_odds, unguarded, evidence.bayes, evidence.logistic, is_unfamiliar(guard, evidence), excerpt
-    )
+        # A piece of a message is no ground for certainty about the whole.
+        unguarded = short_of_certain(unguarded)
+    log_odds, lowered_by = guarded(guard, evidence, unguarded)
+    return Score(log_odds, unguarded, evidence.bayes, evidence.logistic, lowered_by, excerpt)
 
 
 def conclude(stacker: Stacker, guard: Guard, views: list[Evidence], signals: dict[str, float]) -> Score:
