@@ -1,5 +1,6 @@
 """spamdctl check."""
 
+import os
 import sys
 from collections.abc import Iterable, Iterator
 from itertools import chain
@@ -46,6 +47,15 @@ def _as_text(source: str, decision: Decision) -> bytes:
     return f"{line}  {','.join(decision.reasons)}\n".encode()
 
 
+def _print(lines: bytes) -> None:
+    try:
+        sys.stdout.buffer.write(lines)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        # Left to click, this would end in status 1, which here means spam. Nor can Python flush at exit.
+        os._exit(os.EX_IOERR)
+
+
 def _batches(messages: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]:
     """Taking many messages through one step at a time keeps the CPU's caches warm."""
     batch, size = [], 0
@@ -79,9 +89,8 @@ def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...])
     for batch in _batches(chain.from_iterable(mailboxes)):
         readings = [engine.read(message.raw) for message in batch]
         decisions = [engine.decide(reading, envelope) for reading in readings]
-        sys.stdout.buffer.write(b"".join(map(render, (message.source for message in batch), decisions)))
+        _print(b"".join(map(render, (message.source for message in batch), decisions)))
         count, verdict = count + len(batch), decisions[-1].verdict
-    sys.stdout.flush()
     if not count and not all(path.is_dir() for path in paths):
         raise DataError(f"no mail was found in {', '.join(map(str, paths))}")
     return int(count == 1 and verdict == "spam")

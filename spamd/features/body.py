@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from spamd.features.links import links_in_text
-from spamd.features.words import has_encoded_letters, split_words, undisguise
+from spamd.features.words import has_encoded_letters, split_words, undisguise, without_blank_padding
 from spamd.mail.html import Link, read_html
 from spamd.mail.message import Message, Role, TextPart
 
@@ -16,6 +16,7 @@ _HIDDEN_ALLOWANCE = 300
 _QUOTATION = re.compile(
     r"^>.*|\n(?:Return-Path|Received|Message-ID|From): (?s:.*)", re.MULTILINE | re.IGNORECASE
 )
+_HTML_QUOTATION = re.compile(r"<blockquote\b.*|(?<=>)\s*+From:(?=[\s<&]).*", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -42,6 +43,8 @@ def read_body(message: Message, was_cut: bool, is_automatic: bool) -> Body:
         parts += attached
         texts += [_shown_text(part, body) for part in attached]
 
+    if sum(map(len, texts)) > TEXT_LIMIT:
+        texts = list(map(without_blank_padding, texts))
     whole = "\n".join(texts)
     if len(whole) > TEXT_LIMIT:
         body.cut = True
@@ -63,7 +66,7 @@ def read_body(message: Message, was_cut: bool, is_automatic: bool) -> Body:
 
 def _without_quotation(part: TextPart) -> TextPart:
     """What a bounce or an automatic reply quotes is the user's own mail."""
-    return part if part.is_html else part._replace(text=_QUOTATION.sub("", part.text))
+    return part._replace(text=(_HTML_QUOTATION if part.is_html else _QUOTATION).sub("", part.text))
 
 
 def _words(text: str, body: Body) -> list[bytes]:

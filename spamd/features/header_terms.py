@@ -60,5 +60,6 @@ def header_terms(headers: Headers, subject_words: list[bytes]) -> list[tuple[str
     return [
         (name, subject_words if name == "subject" else _remembered_field_words(name, value[:_READ_LENGTH]))
         for name, value in headers.fields
-        if is_senders_header(name)
+        # Tagging gives a Subject to mail that had none.
+        if is_senders_header(name) and (subject_words or name != "subject")
     ]

@@ -53,7 +53,9 @@ def shown_domain(text: str) -> str:
 def examine_links(links: list[Link]) -> Links:
     domain_of: dict[str, str] = {}
     misleading = address_literals = 0
-    for url, shown in links[:_MOST_LINKS]:
+    if len(links) > _MOST_LINKS:
+        links = links[: _MOST_LINKS // 2] + links[-_MOST_LINKS // 2 :]
+    for url, shown in links:
         host = host_of(url)
         if not host:
             continue

@@ -11,8 +11,9 @@ from spamd.features.links import examine_links
 from spamd.features.record import Features
 from spamd.features.structure_terms import structure_terms
 from spamd.features.tokens import Terms, hash_terms
-from spamd.features.words import split_words, undisguise
+from spamd.features.words import split_words, undisguise, without_blank_padding
 from spamd.mail.addresses import Mailbox, mailboxes_in
+from spamd.mail.headers import Headers
 from spamd.mail.message import OVER_LIMIT, Message, Role
 from spamd.mail.subjects import without_spam_tags
 from spamd.mail.walk import read_message
@@ -34,11 +35,16 @@ class Reading(NamedTuple):
     authenticated: bool
 
 
+def _subject(headers: Headers) -> str:
+    subject = without_spam_tags(headers.text("subject"))
+    return subject if len(subject) <= _SUBJECT_LENGTH else without_blank_padding(subject)[:_SUBJECT_LENGTH]
+
+
 def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) -> Reading:
     message = read_message(source)
     headers = message.headers
     sender = next(iter(mailboxes_in(headers.get("from"))), _NOBODY)
-    subject, subject_disguised = undisguise(without_spam_tags(headers.text("subject"))[:_SUBJECT_LENGTH])
+    subject, subject_disguised = undisguise(_subject(headers))
     subject_words = split_words(subject)
 
     header = header_terms(headers, subject_words)
@@ -52,7 +58,7 @@ def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) 
     terms = Terms(header, structure_terms(message, body, links), subject_words + body.words)
     excerpt_terms = [terms._replace(words=subject_words + words) for words in body.excerpts]
 
-    results = trusted_results(headers, trusted_authserv_ids)
+    results = trusted_results(headers, trusted_authserv_ids, sender.domain)
     counts = {
         **signals.word_signals(terms.words),
         **signals.address_signals(headers, sender, subject),
@@ -61,10 +67,14 @@ def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) 
         **dict.fromkeys(results, 1),
         "automatic": automatic,
     }
+    # A bounce may quote the test string in any form.
+    gtube = not automatic and any(
+        GTUBE in part.text for part in message.texts if part.role is not Role.RETURNED
+    )
     features = Features(
         hash_terms(terms),
         signals.packed(counts),
-        any(GTUBE in part.text for part in message.texts if part.role is not Role.RETURNED),
+        gtube,
         tuple(map(hash_terms, excerpt_terms)),
     )
     return Reading(

@@ -15,14 +15,16 @@ _INVISIBLE = (
     "\u3164\ufe00-\ufe0f\ufeff\uffa0\U000e0000-\U000e01ef"
 )
 _INVISIBLES = re.compile(f"[{_INVISIBLE}]+")
+_BLANK_RUN = re.compile(rf"[\s{SEAM}\u2800{_INVISIBLE}]{{8,}}")
 _INVISIBLE_IN_WORD = re.compile(f"[{_INVISIBLE}](?<=[a-zA-Z].)[{_INVISIBLE}]*+[a-zA-Z]")
 _STYLED_LETTERS = re.compile(
     "[\uff21-\uff3a\uff41-\uff5a\u24b6-\u24e9\U0001d400-\U0001d6a3\U0001f130-\U0001f149]"
 )
 _SEAM_IN_WORD = re.compile(f"{SEAM}(?<=[a-zA-Z].){SEAM}*+[a-z]")
 _ENCODED_LETTER = re.compile(r"&#0*+(?:6[5-9]|[78]\d|9[07-9]|1[01]\d|12[0-2]|[xX]0*+[4-7][1-9a])(?![\da-f])")
-# Normalising a long run of combining marks takes quadratic time.
-_MARK_PILE = re.compile(r"([^\w\x00-\x7f]{30})(?=[^\w\x00-\x7f])")
+# Normalising a long run of combining marks takes quadratic time. Two half-width letters turn into such marks.
+_MARK = r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f])"
+_MARK_PILE = re.compile(f"({_MARK}{{30}})(?={_MARK})")
 _STRAY_MARKS = re.compile("[\u0300-\u036f]+")
 
 _LOOK_ALIKES = "АВЕКМНОРСТХУЅІЈаеорсухѕіјԁԛԝһӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧοανιρυκɑɡ"
@@ -42,6 +44,11 @@ _TO_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256)).lo
 def has_encoded_letters(html: str) -> bool:
     """Whether plain letters are written as character references, which only hides them."""
     return "&#" in html and _ENCODED_LETTER.search(html) is not None
+
+
+def without_blank_padding(text: str) -> str:
+    """What takes no room on the screen must not count towards a limit."""
+    return " ".join(text.split()) if text.isascii() and SEAM not in text else _BLANK_RUN.sub(" ", text)
 
 
 def undisguise(text: str) -> tuple[str, bool]:

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from spamd.mail.encoded_words import decode_words
 
-_ITEM = re.compile(r"""(?:"(?:[^"\\]++|\\.)*+"|\([^()]*+\)|<[^<>]*+>|[^,;"(<]++|["(<])++""")
-_PIECE = re.compile(r""""((?:[^"\\]++|\\.)*+)"(?!@)|\(([^()]*+)\)|<([^<>]*+)>|([^\s(<]++)""")
+_ITEM = re.compile(r"""(?:"[^"]*+"|\([^()]*+\)|<[^<>]*+>|[^,;"(<]++|["(<])++""")
+_PIECE = re.compile(r""""([^"]*+)"(?!@)|\(([^()]*+)\)|<([^<>]*+)>|([^\s(<]++)""")
 
 
 class Mailbox(NamedTuple):
@@ -21,7 +21,8 @@ class Mailbox(NamedTuple):
 def mailboxes_in(value: str) -> list[Mailbox]:
     """Names are decoded and addresses are in lower case. An entry with no address is left out."""
     found = []
-    for item in _ITEM.findall(value):
+    # With escaped quotes gone, only the last quote can fail to find its end.
+    for item in _ITEM.findall(value.replace("\\\\", "/").replace('\\"', "'")):
         names, angled, bare_address = [], "", ""
         for quoted, comment, angle, bare in _PIECE.findall(item):
             if angle:

@@ -14,6 +14,7 @@ _MAIL_CODECS = {
     "shift_jis": "cp932",
     "iso-2022-jp": "iso-2022-jp-ext",
     "utf-16": "utf-16",
+    "replacement": "utf-8",  # The web's name for charsets that it refuses to read.
 }
 
 
@@ -26,4 +27,7 @@ def _codec(label: str) -> codecs.CodecInfo:
 
 def decode_text(raw: bytes, charset: str) -> str:
     """Never fails: an unknown or missing charset is read as UTF-8, with replacement."""
-    return _codec(charset[:40].strip().lower()).decode(raw, "replace")[0]
+    codec = _codec(charset[:40].strip().lower())
+    text = codec.decode(raw, "replace")[0]
+    # This codec alone lets through half a surrogate pair, which nothing could encode again.
+    return text.encode(errors="replace").decode() if codec.name == "utf-7" else text

@@ -77,7 +77,7 @@ def _fields(block: bytes) -> list[tuple[str, str]]:
     fields = []
     for line in _FIELD_BREAK.split(block.decode(errors="replace").replace("\r", "")):
         name, colon, value = line.partition(":")
-        name = name.rstrip().lower()
+        name = name.rstrip().lower()[: limits.NAME_CHARACTERS]
         if colon and " " not in name:
             fields.append((name, value.replace("\n", "").strip()[: limits.FIELD_CHARACTERS]))
     return fields

@@ -6,11 +6,12 @@ and whatever follows would go unread.
 
 import re
 import sys
-from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from spamd.mail.styles import PLAIN, UNKNOWN, Look, read_sheet
+from spamd.mail.colours import UNKNOWN
+from spamd.mail.nesting import OpenElements
+from spamd.mail.styles import Look, read_sheet
 from spamd.mail.tags import read_tag, unescape_text
 
 # Captures the markup, and the rules in it if it is a style sheet.
@@ -19,12 +20,13 @@ _MARKUP = re.compile(
         !--(?:-?>|.*?(?:--!?>|\Z))
       | (?i:style(?=[\s/>])[^>]*+>?(.*?)(?:</style[^>]*+>?|\Z))
       | (?i:script(?=[\s/>]).*?(?:</script[^>]*+>?|\Z))
-      | [a-zA-Z/!?] (?:[^>=]++ | =\s*+(?:"[^"]*+"|'[^']*+')?+)*+ >?
+      | [!?] [^>]*+ >?
+      | [a-zA-Z/] (?:[^>=]++ | =\s*+(?:"[^"]*+"|'[^']*+')?+)*+ >?
     ))""",
     re.DOTALL | re.VERBOSE,
 )
-_ENDED_BY_SIBLING = frozenset(("p", "li", "td", "th", "tr", "dd", "dt", "option", "a"))
 _LINK_LOOK = Look(colour=UNKNOWN)
+_over = lru_cache(maxsize=1024)(Look.over)
 # Stands where markup fell between two pieces of text without parting them.
 SEAM = "\x00"
 
@@ -43,19 +45,13 @@ class Page(NamedTuple):
 
 
 def _styled(
-    name: str, inline: Look | None, selectors: tuple[str, ...], sheet: dict[str, Look]
+    sheet: dict[str, Look], name: str, inline: Look | None, selectors: tuple[str, ...]
 ) -> Look | None:
     look = _LINK_LOOK if name == "a" else None
     for selector in selectors if sheet else ():
         if rule := sheet.get(selector):
-            look = rule.over(look or PLAIN)
-    return inline.over(look) if inline and look else inline or look
-
-
-@lru_cache(maxsize=1024)
-def _nested(own: Look, parent: Look) -> tuple[Look, bool]:
-    look = own.within(parent)
-    return look, look.hides_text()
+            look = _over(rule, look) if look else rule
+    return _over(inline, look) if inline and look else inline or look
 
 
 def read_html(html: str) -> Page:
@@ -65,39 +61,28 @@ def read_html(html: str) -> Page:
     hidden: list[str] = []
     anchors: list[list[int]] = []  # where in `shown` each link's text starts, and then where it ends
     urls, images, forms = [], [], set()
-    # Each open element, with the look and the visibility that come back when it closes.
-    stack = [("", PLAIN, False)]
-    open_count: defaultdict[str, int] = defaultdict(int)
-    look, is_hidden = PLAIN, False
+    elements = OpenElements()
 
     for tag, text in zip(map(read_tag, pieces[1::3]), pieces[3::3], strict=True):
         name, closes, is_block, holds_text, own, selectors, url, form = tag
         if name == "a" and anchors:
             anchors[-1].append(len(shown))
-        if open_count[name] if closes else stack[-1][0] == name and name in _ENDED_BY_SIBLING:
-            closed = ""
-            while closed != name:
-                closed, look, is_hidden = stack.pop()
-                open_count[closed] -= 1
-        if holds_text:
-            stack.append((name, look, is_hidden))
-            open_count[name] += 1
-            if sheet or name == "a":
-                own = _styled(name, own, selectors, sheet)
-            if own:
-                look, is_hidden = _nested(own, look)
-        if form and not is_hidden:
+        if closes:
+            elements.end(name)
+        elif holds_text:
+            elements.start(name, _styled(sheet, name, own, selectors) if sheet or name == "a" else own)
+        if form and not elements.is_hidden:
             forms.add(form)
-        if url and not look.removed:
+        if url and not elements.look.removed:
             if name == "img":
                 images.append(url)
             elif name in ("a", "area", "form"):
                 urls.append(url)
                 anchors.append([len(shown)] * (1 if name == "a" else 2))
-        if is_block and not look.removed:
+        if is_block and not elements.look.removed:
             shown.append(" ")
         if text:
-            (hidden if is_hidden else shown).append(text)
+            (hidden if elements.is_hidden else shown).append(text)
 
     links = [Link(url, _label(shown, *anchor[:2])) for url, anchor in zip(urls, anchors, strict=True)]
     text = SEAM.join(shown).replace(SEAM + " ", " ").replace(" " + SEAM, " ")

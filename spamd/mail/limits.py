@@ -2,6 +2,7 @@
 
 HEADER_BYTES = 128 * 1024
 HEADER_FIELDS = 400
+NAME_CHARACTERS = 100
 FIELD_CHARACTERS = 8 * 1024
 
 # The walk's allowance, in bytes of part headers. A part or a line that might be a boundary has a flat price.

@@ -12,11 +12,13 @@ _ADDED_IN_TRANSIT = """
     (x-)?received(-spf)? (x-|old-)?return-path (x-)?delivered-to delivery-date (x-)?envelope-.* x-original-to
     (x-)?apparently-to x-rcpt-to x-mail-from x-mailbox-line (resent-)?bcc content-length lines x-sieve.*
     x-mime-autoconverted x-authentication-warning x-fetchmail.* x-getmail.* x-resolved-to
+    (x-)?original-recipient
 """
 _ADDED_BY_FILTERS = """
     .*(spam|virus|scan|junk|phish|filter|greylist|verdict|score|quarantin).* .*authentication-results.* arc-.*
     x-(amavis|bogosity|clamav|crm114|razor|pyzor|dcc|policyd|rbl|dnsbl|spf|dmarc|milter|sa-|ham-|bayes).*
     x-(barracuda|proofpoint|mimecast|ironport|forefront|sophos|kaspersky|pmx|tm-as|cmae|vade|foff).*
+    x-(assp|brightmail|canit|ctch|klms|kse|purgate|rmilter|text-classification|cloudmark).*
     x-ms-exchange-organization-.* x-ymail.* old-subject x-(original|old|prev)-subject
 """
 _ADDED_BY_READERS = """

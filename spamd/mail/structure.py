@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from spamd.mail import limits
-from spamd.mail.encoded_words import decode_words
 from spamd.mail.headers import Headers, read_headers
 from spamd.mail.message import OVER_LIMIT, Role
 from spamd.mail.parameters import split_parameters
@@ -36,10 +35,10 @@ class Part:
 
 
 class Scan:
-    def __init__(self, raw: Raw, defects: set[str]) -> None:
+    def __init__(self, raw: Raw, defects: set[str], allowance: int) -> None:
         self._raw = raw
         self._defects = defects
-        self._allowance = limits.WALK_ALLOWANCE
+        self._allowance = self._whole_allowance = allowance
         self._jumped = False
         self._open: list[tuple[bytes, Part]] = []
         self._depths: dict[bytes, list[int]] = {}
@@ -107,7 +106,7 @@ class Scan:
             if self._jumped:
                 return -1
             self._jumped = True
-            self._allowance = limits.WALK_ALLOWANCE
+            self._allowance = self._whole_allowance
             position = max(position, len(self._raw) - limits.TAIL_BYTES)
         found = self._raw.find(b"\n--", max(position - 1, 0))
         return found + 1 if found >= 0 else -1
@@ -145,7 +144,7 @@ class Scan:
             media_type if "/" in media_type else default_type,
             parameters,
             headers.get("content-transfer-encoding").lower(),
-            decode_words(file_name),
+            file_name,
             role,
             choice,
             start,

@@ -1,45 +1,41 @@
 """The little of CSS that decides whether a reader can see a piece of text."""
 
 import re
+from functools import lru_cache
 from typing import NamedTuple
-from zlib import crc32
 
-Colour = tuple[int, int, int]
-# A picture, a gradient or a notation that we do not know: text on it, or in it, counts as visible.
-UNKNOWN: Colour = (-1000, -1000, -1000)
-TRANSPARENT: Colour = (1000, 1000, 1000)
-WHITE: Colour = (255, 255, 255)
-BLACK: Colour = (0, 0, 0)
+from spamd.mail.colours import (
+    BLACK,
+    LENGTH,
+    TRANSPARENT,
+    UNKNOWN,
+    WHITE,
+    Colour,
+    is_faint,
+    read_colour,
+    read_opaque,
+)
 
-_NAMED = {
-    "white": WHITE,
-    "snow": (255, 250, 250),
-    "ivory": (255, 255, 240),
-    "ghostwhite": (248, 248, 255),
-    "whitesmoke": (245, 245, 245),
-    "black": BLACK,
-    "red": (255, 0, 0),
-    "lime": (0, 255, 0),
-    "blue": (0, 0, 255),
-    "yellow": (255, 255, 0),
-    "green": (0, 128, 0),
-    "navy": (0, 0, 128),
-    "gray": (128, 128, 128),
-    "grey": (128, 128, 128),
-    "silver": (192, 192, 192),
-    "transparent": TRANSPARENT,
-    "none": TRANSPARENT,
-}
-_HEX = re.compile(r"#?([0-9a-f]{6})\b|#([0-9a-f]{3})\b")
-_RGB = re.compile(r"rgba?\(\s*(\d{1,3})[\s,]+(\d{1,3})[\s,]+(\d{1,3})(?:[\s,/]+(\d?\.?\d{1,9}))?")
-_LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
-_PIXELS_PER = {"em": 16, "rem": 16, "%": 0.16, "pt": 1.33, "in": 96, "cm": 38, "mm": 3.8, "vw": 8, "vh": 8}
+_RELATIVE_UNITS = {"em": 16, "ex": 8, "ch": 8, "%": 0.16}
+_PIXELS_PER = {"rem": 16, "pt": 1.33, "in": 96, "cm": 38, "mm": 3.8, "vw": 8, "vh": 8, **_RELATIVE_UNITS}
+_FONT_SIZE = re.compile(rf"(?:(?:[a-z-]++|[1-9]00)\s++)*+{LENGTH.pattern}")
+_NO_AREA = re.compile(r"(?:rect\((?:[01](?:px)?[\s,]*+){4}|scale[xy]?\(0(?:,\s*0)?|inset\((?:50|100)%)\)")
+_OFFSETS = ("left", "right", "top", "text-indent", "margin-left", "margin-top")
+_PROPERTIES = """
+    color font-size font background-color background-image background display visibility opacity overflow
+    height max-height width max-width clip clip-path transform
+""".split()
+_DECLARATION = re.compile(rf";\s*+({'|'.join((*_PROPERTIES, *_OFFSETS))})\s*+:\s*+([^;!]*+)(!?)")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _SHEET_PIECE = re.compile(r"([^{}]*+)([{}]|\Z)")
-_SELECTOR = re.compile(r"[a-z0-9]*([.#][\w-]+)|([a-z0-9]+)")
+_EVERY_SCREEN = re.compile(r"\s*@media\s+(?:only\s+)?(?:screen|all)\s*")
+# Nearly all text has such ancestors, so a rule that names them is taken to hold.
+_SELECTOR = re.compile(r"(?:(?:html|body|div)[\s>]++)*+[a-z0-9]*([.#][\w-]+)|([a-z0-9]+)")
+_LAST_STEP = re.compile(r"[.#][\w-]++$|(?<=[\s>])[a-z0-9]++$")
 _SMALLEST_READABLE_PIXELS = 3
 _OFF_SCREEN_PIXELS = -500
 _LEAST_CONTRAST = 48
+_REMEMBERED_LENGTH = 600
 
 
 class Look(NamedTuple):
@@ -73,28 +69,8 @@ class Look(NamedTuple):
 PLAIN = Look()
 
 
-def read_colour(value: str) -> Colour | None:
-    if not value or value.startswith(("inherit", "current")):
-        return None
-    if "url(" in value or "gradient" in value:
-        return UNKNOWN
-    if found := _HEX.match(value):
-        red, green, blue = bytes.fromhex(found[1] or "".join(digit * 2 for digit in found[2]))
-        return red, green, blue
-    if found := _RGB.match(value):
-        return TRANSPARENT if float(found[4] or 1) < 0.1 else (int(found[1]), int(found[2]), int(found[3]))
-    name = value.partition(" ")[0]
-    # A name that we do not know differs from every colour but itself.
-    return _NAMED.get(name) or ((crc32(name.encode()), -1000, 0) if name.isalpha() else UNKNOWN)
-
-
-def read_background(value: str) -> Colour | None:
-    colour = read_colour(value)
-    return None if colour == TRANSPARENT else colour
-
-
 def _pixels(value: str, default: float) -> float:
-    found = _LENGTH.match(value)
+    found = LENGTH.match(value)
     return float(found[1]) * _PIXELS_PER.get(found[2], 1) if found else default
 
 
@@ -102,48 +78,83 @@ def _is_removed(style: dict[str, str]) -> bool | None:
     get = style.get
     if get("display") == "none" or get("visibility") in ("hidden", "collapse"):
         return True
-    if "opacity" in style and _pixels(style["opacity"], 1) < 0.1:
+    if "opacity" in style and (found := LENGTH.match(style["opacity"])) and is_faint(found[1], found[2]):
+        return True
+    if (cut := get("clip") or get("clip-path") or get("transform")) and _NO_AREA.match(cut):
         return True
     if get("overflow") == "hidden" and any(
         _pixels(get(side, ""), 2) < 2 for side in ("height", "max-height", "width", "max-width")
     ):
         return True
-    for offset in style.keys() & ("left", "top", "text-indent", "margin-left", "margin-top"):
+    for offset in style.keys() & _OFFSETS:
         if _pixels(style[offset], 0) < _OFF_SCREEN_PIXELS:
             return True
     return False if "display" in style else None
 
 
-def read_style(declarations: str) -> Look:
+def _is_tiny(font: str) -> bool | None:
+    found = _FONT_SIZE.match(font)
+    if not found:
+        return None if font == "inherit" else False
+    if float(found[1]) * _PIXELS_PER.get(found[2], 1) < _SMALLEST_READABLE_PIXELS:
+        return True
+    # A multiple of the parent's size is tiny if that is.
+    return None if found[2] in _RELATIVE_UNITS else False
+
+
+def _parse_style(declarations: str) -> Look:
     if "/*" in declarations:
         declarations = _COMMENT.sub("", declarations)
-    style = {}
-    for declaration in declarations.lower().split(";"):
-        name, _, value = declaration.partition(":")
-        style[name.strip()] = value.partition("!")[0].strip()
+    found = _DECLARATION.findall(";" + declarations.lower())
+    if not found:
+        return PLAIN
+    style = {name: value.rstrip() for name, value, _ in found}
+    if "!" in declarations:
+        style |= {name: value.rstrip() for name, value, important in found if important}
     size = style.get("font-size") or style.get("font")
-    background = style.get("background-image") or style.get("background-color") or style.get("background")
+    background = None
+    for layer in ("background-image", "background-color", "background"):
+        if layer in style:
+            background = background or read_opaque(style[layer])
     return Look(
         _is_removed(style),
-        _pixels(size, 16) < _SMALLEST_READABLE_PIXELS if size else None,
-        read_colour(style.get("color", "")),
-        read_background(background) if background else None,
+        _is_tiny(size) if size else None,
+        read_colour(style["color"]) if "color" in style else None,
+        background,
     )
 
 
+# Tags that differ in a link or a width still share their styles.
+_remembered_style = lru_cache(maxsize=1024)(_parse_style)
+
+
+def read_style(declarations: str) -> Look:
+    return (_remembered_style if len(declarations) <= _REMEMBERED_LENGTH else _parse_style)(declarations)
+
+
+def _rule(selector: str, look: Look) -> tuple[str, Look]:
+    """Of a rule that may not hold, we keep only what could make text visible."""
+    if found := _SELECTOR.fullmatch(selector):
+        return found[1] or found[2], look
+    if found := _LAST_STEP.search(selector):
+        tiny = False if look.tiny is False else None
+        return found[0], Look(None, tiny, look.colour and UNKNOWN, look.background and UNKNOWN)
+    return "", PLAIN
+
+
 def read_sheet(css: str) -> dict[str, Look]:
-    """Rules for one tag, `.class` or `#id`. Those under @media are left out: they hold on some screens."""
+    """Rules by tag, `.class` or `#id`. Those that hold only on some screens are left out."""
     rules: dict[str, Look] = {}
     depth, selectors = 0, ""
-    for text, brace in _SHEET_PIECE.findall(_COMMENT.sub("", css).replace("<!--", "")):
+    for text, brace in _SHEET_PIECE.findall(_COMMENT.sub("", css).replace("<!--", "").lower()):
         if brace == "{":
-            selectors = text.rpartition(";")[2].lower() if depth == 0 else ""
-            depth += 1
+            selectors = text.rpartition(";")[2] if depth == 0 else ""
+            depth += not _EVERY_SCREEN.fullmatch(selectors)
             continue
-        if depth == 1 and selectors and (look := read_style(text)) != PLAIN:
-            for selector in selectors.split(","):
-                if found := _SELECTOR.fullmatch(selector.strip()):
-                    key = found[1] or found[2]
-                    rules[key] = look.over(rules.get(key, PLAIN))
+        if depth == 1 and selectors and text and (look := read_style(text)) != PLAIN:
+            for selector in dict.fromkeys(selectors.split(",")):
+                key, certain = _rule(selector.strip(), look)
+                if certain != PLAIN:
+                    rules[key] = certain.over(rules.get(key, PLAIN))
         depth, selectors = max(depth - 1, 0), ""
     return rules

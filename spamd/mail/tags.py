@@ -4,12 +4,13 @@ import re
 from html import unescape
 from typing import NamedTuple
 
-from spamd.mail.styles import PLAIN, UNKNOWN, Look, read_background, read_colour, read_style
+from spamd.mail.colours import UNKNOWN, read_opaque
+from spamd.mail.styles import PLAIN, Look, read_style
 
 _NAME = re.compile(r"<(/?)([a-zA-Z][^\s/>]{0,30})")
 _ATTRIBUTE = re.compile(r"""([^\s=/>]++)(?:\s*+=\s*+(?:"([^"]*+)"|'([^']*+)'|([^\s>]*+)))?""")
-_LONG_NUMBER = re.compile(r"&#0*+(\d{1,8})\d*+")
-_BLOCKS = frozenset(
+_LONG_NUMBER = re.compile(r"&#0*(\d{1,8})\d*+")
+BLOCKS = frozenset(
     """address article aside blockquote body br button caption center dd div dl dt fieldset figure footer
     form h1 h2 h3 h4 h5 h6 header hr img li main nav ol option p pre section table td textarea th title
     tr ul""".split()
@@ -43,7 +44,7 @@ def _parse(markup: str) -> Tag:
     if not opening or name in ("script", "style"):
         return Tag()
     if opening[1]:
-        return Tag(name, True, name in _BLOCKS)
+        return Tag(name, True, name in BLOCKS)
     attributes = {
         key.lower(): double or single or bare
         for key, double, single, bare in reversed(_ATTRIBUTE.findall(markup, opening.end()))
@@ -58,7 +59,7 @@ def _parse(markup: str) -> Tag:
     return Tag(
         name,
         False,
-        name in _BLOCKS,
+        name in BLOCKS,
         name not in _EMPTY,
         None if look == PLAIN else look,
         tuple(selectors),
@@ -73,12 +74,15 @@ def _look(name: str, attributes: dict[str, str]) -> Look:
     paper = get("bgcolor")
     look = Look(
         True if "hidden" in attributes or name in _NEVER_SHOWN else None,
-        True if name == "font" and get("size") == "0" else None,
-        read_colour(colour.strip().lower()) if colour else None,
-        UNKNOWN if get("background") else read_background(paper.strip().lower()) if paper else None,
+        get("size") == "0" if name == "font" and get("size") else None,
+        read_opaque(colour.strip().lower()) if colour else None,
+        UNKNOWN if get("background") else read_opaque(paper.strip().lower()) if paper else None,
     )
     style = get("style")
-    return read_style(unescape_text(style)).over(look) if style else look
+    if not style:
+        return look
+    styled = read_style(unescape_text(style))
+    return styled if look == PLAIN else styled.over(look)
 
 
 class _KnownTags(dict[str, Tag]):

@@ -14,6 +14,17 @@ def decode_base64(encoded: bytes) -> bytes:
     return b"".join(binascii.a2b_base64(run[: len(run) - (len(run) % 4 == 1)] + b"==") for run in runs if run)
 
 
+def resumed(ending: bytes, encoding: str) -> bytes:
+    """The end of some content, from the first place where decoding can be taken up again."""
+    line_start = ending.find(b"\n", 0, 1000) + 1
+    ending = ending[line_start:]
+    if "base64" in encoding and (not line_start or ending.find(b"\n") % 4):
+        # Its lines do not hold whole groups of four, so these are counted from the end.
+        letters = ending.translate(None, _NOT_BASE64)
+        return letters[len(letters) % 4 :]
+    return ending
+
+
 def decode_transfer(encoded: bytes, encoding: str) -> bytes:
     """`encoded` has LF line ends, and `encoding` is the header's value in lower case."""
     if "base64" in encoding:

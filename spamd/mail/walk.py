@@ -9,23 +9,24 @@ from typing import BinaryIO
 
 from spamd.mail import limits
 from spamd.mail.charsets import decode_text
+from spamd.mail.encoded_words import decode_words
 from spamd.mail.headers import read_headers
 from spamd.mail.message import OVER_LIMIT, Attachment, Message, Role, TextPart
 from spamd.mail.structure import MESSAGE_TYPES, Part, Scan
-from spamd.mail.transfer import decode_transfer
+from spamd.mail.transfer import decode_transfer, resumed
 from spamd.mail.window import Raw, as_raw
 
 
 def read_message(source: bytes | BinaryIO) -> Message:
-    return _walk(as_raw(source), Role.BODY, limits.TEXT_BYTES, depth=0)
+    return _walk(as_raw(source), Role.BODY, limits.WALK_ALLOWANCE, depth=0)
 
 
-def _walk(raw: Raw, role: Role, budget: int, depth: int) -> Message:
+def _walk(raw: Raw, role: Role, allowance: int, depth: int) -> Message:
     headers, body_start = read_headers(raw)
     message = Message(headers, [], [], [], set())
     first: list[Part] = []
     last: deque[Part] = deque(maxlen=limits.TEXT_PARTS // 2)
-    for part in Scan(raw, message.defects).parts(headers, body_start, role):
+    for part in Scan(raw, message.defects, allowance).parts(headers, body_start, role):
         _note(part, message)
         if not _is_readable(part, depth):
             continue
@@ -33,8 +34,10 @@ def _walk(raw: Raw, role: Role, budget: int, depth: int) -> Message:
             message.defects.add(OVER_LIMIT)
         (first if len(first) < limits.TEXT_PARTS // 2 else last).append(part)
 
+    message.attachments[:] = [Attachment(decode_words(name), kind) for name, kind in message.attachments]
     readable = [*first, *last]
     _pass_over_alternatives(readable)
+    budget = limits.TEXT_BYTES
     for index, part in enumerate(readable):
         share = budget // (len(readable) - index)
         pieces = _start_and_end(raw, part, share)
@@ -50,8 +53,11 @@ def _note(part: Part, message: Message) -> None:
     if len(message.layout) < limits.ATTACHMENTS:
         message.layout.append(f"{part.media_type} {part.parameters.get('charset', '')}".lower())
     is_file = part.file_name or not part.media_type.startswith(("text/", "multipart/", "message/"))
-    if is_file and part.role is not Role.RETURNED and len(message.attachments) < limits.ATTACHMENTS:
+    if is_file and part.role is not Role.RETURNED:
         message.attachments.append(Attachment(part.file_name, part.media_type))
+        if len(message.attachments) > limits.ATTACHMENTS:
+            del message.attachments[limits.ATTACHMENTS // 2]
+            message.defects.add(OVER_LIMIT)
 
 
 def _is_readable(part: Part, depth: int) -> bool:
@@ -80,15 +86,15 @@ def _start_and_end(raw: Raw, part: Part, share: int) -> list[bytes]:
     if len(content) <= share:
         return [content]
     ending = raw[max(part.start, part.end - share) : part.end].replace(b"\r\n", b"\n")[-(share // 2) :]
-    # Base64 can only be taken up again at the start of a line.
-    return [content[: share // 2], ending[ending.find(b"\n", 0, 1000) + 1 :]]
+    return [content[: share // 2], resumed(ending, part.encoding)]
 
 
 def _texts(content: bytes, part: Part, depth: int) -> list[TextPart]:
     if part.media_type in MESSAGE_TYPES:
         role = Role.RETURNED if part.role is Role.RETURNED else Role.FORWARDED
-        return _walk(content, role, limits.TEXT_BYTES, depth + 1).texts
+        # An allowance that goes by size keeps the sum over all enclosed messages bounded.
+        return _walk(content, role, 10 * limits.PART_PRICE + len(content), depth + 1).texts
     text = decode_text(content, part.parameters.get("charset", ""))
     if part.parameters.get("delsp", "").lower() == "yes":
-        text = text.replace(" \n", "")
+        text = text.replace("\r\n", "\n").replace(" \n", "")
     return [TextPart(text, part.media_type == "text/html", part.role)]

@@ -1,6 +1,7 @@
 import json
 import math
 import os
+import subprocess
 
 import pytest
 
@@ -22,6 +23,15 @@ def test_exit_status(trained_site):
         for path, raw in (("-", samples.ham(1, 1)[0]), ("-", samples.spam(1, 1)[0]), ("mistyped", b""))
     ]
     assert statuses == [0, 1, os.EX_NOINPUT]
+
+
+def test_a_closed_pipe_is_not_the_status_of_spam(site):
+    reader, writer = os.pipe()
+    os.close(reader)
+    command = site.argv("spamdctl", "check", "-")
+    with open(writer, "wb") as pipe:
+        done = subprocess.run(command, input=samples.ham(1)[0], stdout=pipe, check=False)
+    assert done.returncode == os.EX_IOERR
 
 
 def test_with_no_model_mail_is_unscored_and_nothing_is_created(site):

@@ -84,6 +84,47 @@ def test_a_bounce_is_read_without_the_message_that_it_returns():
     )
 
 
+@pytest.mark.parametrize(
+    ("kind", "quotation"),
+    [
+        ("plain", "\n> {}"),
+        ("plain", "\nFrom: me\n\n{}"),
+        ("html", "<blockquote type=cite>{}</blockquote>"),
+        ("html", "<hr><b>From:</b> me<p>{}"),
+    ],
+)
+def test_an_automatic_reply_is_read_without_its_quotation(kind, quotation):
+    head = f"Auto-Submitted: auto-replied\nContent-Type: text/{kind}\n\n"
+    reading = extract(f"{head}Away{quotation.format('winner ' + samples.GTUBE)}".encode())
+    assert (reading.terms.words, reading.features.gtube) == ([b"away"], False)
+
+
+def test_a_subject_that_is_only_a_tag_is_no_subject():
+    assert stored(b"To: a@example.org\nSubject: [SPAM]\n\nx") == stored(b"To: a@example.org\n\nx")
+
+
+@pytest.mark.parametrize("blank", [" ", "\n", "\u200c\xa0"])
+def test_blank_padding_hides_nothing(blank):
+    subject = "a" + "\u200c " * 500 + "b"
+    reading = extract(f"Subject: {subject}\n\nc{blank * 30_000}d{blank * 30_000}e".encode())
+    assert reading.terms.words == [b"a", b"b", b"c", b"d", b"e"]
+
+
+def test_links_in_front_do_not_hide_the_last():
+    assert "example.net" in extract(b"\n" + b"www.example.org " * 300 + b"www.example.net").link_domains
+
+
+@pytest.mark.parametrize(
+    "raw",
+    [
+        b"Content-Type: text/html; charset=utf-7\n\n<a +2AA->x",
+        b"From: =?utf-7?q?a@+2AA-?= <a@example.org>\n\nx",
+    ],
+)
+def test_half_a_surrogate_pair(raw):
+    assert extract(raw).terms.words == [b"x"]
+
+
 def test_features_survive_storage_and_older_ones_gain_empty_signals():
     features = extract(MESSAGE + b"filler words " * 5000).features
     again = Features.from_bytes(features.to_bytes())

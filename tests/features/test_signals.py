@@ -65,6 +65,15 @@ def test_authentication_results_count_only_from_a_trusted_id():
     assert signals(RESULTS, trusted=["example.org"]) == set()
 
 
+@pytest.mark.parametrize(
+    ("checked", "expected"), [("example.org", {"dmarc_pass"}), ("example.net", set()), ("ample.org", set())]
+)
+def test_dmarc_vouches_only_for_the_domain_that_it_checked(checked, expected):
+    assert (
+        signals(f"Authentication-Results: mx; dmarc=pass header.from={checked}\n", trusted=["mx"]) == expected
+    )
+
+
 def test_link_domains_are_registered_domains():
     reading = extract(b"\nhttp://a.b.example.co.uk/x and www.example.com.")
     assert reading.link_domains == {"example.co.uk", "example.com"}

@@ -29,6 +29,20 @@ def shown(html):
         '<span style="color:teal;background-color:teal">x</span>',
         '<table bgcolor="#102030"><tr><td style="color:#102030">x</td></tr></table>',
         '<style>.q, #r {display:none}</style><p class="p Q">x</p><p id=r>x</p>',
+        '<div style="font-size:0"><i style="font-size:1em">x</i><i style="font-size:inherit">x</i></div>',
+        '<span style="font: italic 700 0px a">x</span>',
+        '<span style="opacity:5%">x</span>',
+        '<span style="color:#00000000">x</span><span style="color:#fff0">x</span>',
+        '<span style="color:hsl(0, 0%, 100%)">x</span><span style="color:rgb(100% 100% 100%)">x</span>',
+        '<span style="color:white;background:initial">x</span>',
+        '<div style="clip:rect(0,0,0,0)">x</div><div style="transform:scale(0)">x</div>',
+        '<div style="display:none!important;display:block">x</div>',
+        "<style>@media screen {.q {display:none} .r {opacity:0}}</style><p class=q>x</p><p class=r>x</p>",
+        "<style>body div > .q {display:none}</style><div><p class=q>x</p></div>",
+        "<b><div hidden></b>x</div>",
+        '<p><font color="white"></p>x</font>',
+        "<body><div hidden></body></html>x</div>",
+        "<div hidden><table><tr><td></div>x</table></div>",
         "<!-- x > x -->",
         "<title>x</title><script>if (a<b) x</script><style>x{}</style>",
     ],
@@ -47,6 +61,21 @@ def test_hidden_text_is_not_shown(hidden):
         '<style>@media print {.q {display:none}}</style><p class="q">x</p>',
         '<style>.q {display:none}</style><p class="q" style="display:block">x</p>',
         '<p style="display:none">hidden<p>x',
+        "<p hidden><span>hidden<div>x",
+        '<table><tr><td><font color="white">hidden<td>x',
+        "<table><tr hidden><td><b>hidden<tr><td>x",
+        "<li hidden>hidden<li>x",
+        '<font color="white"><div>hidden</font>x',
+        '<div style="font-size:0"><font size="2">x</font></div>',
+        '<p style="color:#fff;background-color:#222;background-image:none">x</p>',
+        '<p style="color:#fff;background:none no-repeat #222">x</p>',
+        '<p style="color:none">x</p>',
+        '<font color="#0000">x</font>',
+        '<style>.dark td {color:#fff}</style><table class=dark bgcolor="black"><td>x',
+        '<style>.dark td {background:#000}</style><table class=dark><td style="color:#fff">x',
+        '<style>.a .b {font-size:14px}</style><div class=a style="font-size:0"><p class=b>x',
+        "<style>.phone .q {display:none}</style><p class=q>x",
+        '<!a=">x<b c="">',
         '<img style="display:none">x',
         '<a title="a > b">x</a>',
         "<style-like>x",
@@ -67,6 +96,10 @@ def test_blocks_part_words_and_inline_markup_does_not():
         "three",
         "four",
     ]
+
+
+def test_a_character_reference_of_thousands_of_zeros():
+    assert shown("&#" + "0" * 5000 + ";x") == ["\ufffdx"]
 
 
 def test_links_and_images():

@@ -2,6 +2,7 @@ import base64
 import io
 import json
 import quopri
+import re
 
 import pytest
 
@@ -61,6 +62,7 @@ def test_every_form_of_a_text_reads_the_same(encoding, body, preamble, line_end)
         ("iso-8859-1", "cp1252", "“cœur” 5 €"),
         ("ISO-2022-JP", "iso-2022-jp", "日本語"),
         ("utf-7", "utf-7", "päivää"),
+        ("iso-2022-cn", "ascii", "plain words"),
         ("x-unknown", "utf-8", "päivää"),
         ("hex", "utf-8", "päivää"),
         ("", "utf-8", "päivää"),
@@ -86,6 +88,10 @@ def test_subjects(subject):
 def test_a_stray_line_among_the_headers_hides_none_of_them():
     message = read_message(b"To: a@example.org,\nb@example.org\nSubject: s\n\nbody")
     assert (message.headers.get("subject"), message.texts[0].text) == ("s", "body")
+
+
+def test_a_header_name_is_cut_before_any_cache_sees_it():
+    assert read_message(b"x" * 1500 + b": v\n\n").headers.fields == [("x" * limits.NAME_CHARACTERS, "v")]
 
 
 def test_text_with_no_headers_is_all_body():
@@ -156,6 +162,10 @@ PADDED = {
     "text first": b"\n" + FILLER + b"needle",
     "text last": b"\nneedle\n" + FILLER,
     "base64 first": single(base64.encodebytes(FILLER + b"needle"), encoding="base64"),
+    "base64 in one line": single(base64.b64encode(FILLER + b"needle") + b"\n", encoding="base64"),
+    "base64 in odd lines": single(
+        re.sub(rb".{75}", rb"\g<0>\n", base64.b64encode(FILLER + b"needle")), encoding="base64"
+    ),
     "parts first": multipart(*[b"\nfiller"] * 20_000, b"\nneedle"),
     "parts last": multipart(b"\nneedle", *[b"\nfiller"] * 20_000),
     "huge parts around": multipart(b"\n" + FILLER, b"\nneedle", b"\n" + FILLER),
@@ -173,6 +183,13 @@ def test_padding_hides_nothing_and_is_noted(name):
     assert any("needle" in part.text for part in message.texts)
     assert OVER_LIMIT in message.defects
     assert sum(len(part.text) for part in message.texts) <= limits.TEXT_BYTES
+
+
+def test_the_last_of_too_many_attachments_is_named():
+    files = [b"Content-Type: a/b; name=%s\n" % name for name in [b"pad"] * 100 + [b"run.exe"]]
+    message = read_message(multipart(*files))
+    assert (len(message.attachments), message.attachments[-1].name) == (limits.ATTACHMENTS, "run.exe")
+    assert OVER_LIMIT in message.defects
 
 
 def test_two_thousand_levels_are_within_the_limits():
