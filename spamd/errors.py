@@ -39,3 +39,9 @@ class NotPermittedError(SpamdError):
 
 class ConfigError(SpamdError):
     exit_status = os.EX_CONFIG
+
+
+def explain(error: SpamdError | OSError) -> str:
+    if isinstance(error, PermissionError) and error.filename and os.geteuid():
+        return f"{error.filename}: {error.strerror}; use sudo"
+    return str(error)

@@ -10,7 +10,7 @@ from typing import NoReturn
 import click
 
 from spamd.config import Config, load_config
-from spamd.errors import SpamdError
+from spamd.errors import SpamdError, explain
 from spamd.text import printable
 
 config_option = click.option(
@@ -49,7 +49,7 @@ def run(command: click.Command) -> NoReturn:
     except click.Abort:
         status = 130
     except (SpamdError, OSError) as error:
-        warn(f"{command.name}: {error}")
+        warn(f"{command.name}: {explain(error)}")
         status = _exit_status(error)
     except Exception:
         # Python's own status for this is 1, which `check` uses for spam.

@@ -58,8 +58,9 @@ def _story(config: Config, figures: Figures, running: bool | None, now: float) -
     daemon = {True: "answers", False: "does not answer", None: "may not be probed by this user"}[running]
     yield f"Daemon      {daemon} on {config.milter.socket}"
     yield f"Profile     {config.profile}{_mode(config)}"
-    yield f"Model       {_model(figures.manifest, now)}"
-    yield f"Training    {_training(figures.training, now)}"
+    unreadable = dict.fromkeys(figures.problems, "cannot be read")
+    yield f"Model       {unreadable.get('model') or _model(figures.manifest, now)}"
+    yield f"Training    {unreadable.get('training') or _training(figures.training, now)}"
     if figures.quarantine:
         yield f"Quarantine  {_quarantine(figures.quarantine)}"
     confusions = figures.confusions()

@@ -16,6 +16,7 @@ from spamd.config import Config
 from spamd.model.folder import ModelFolder
 from spamd.store.database import reading
 from spamd.store.lessons import count_overruled
+from spamd.text import printable
 from spamd.training.nightly import Night, train
 
 _MAILBOX = click.Path(path_type=Path, readable=False)
@@ -37,7 +38,8 @@ def command(config_path: Path | None, ham: tuple[Path, ...], spam: tuple[Path, .
         _mention_overruled(config)
     with observing(quiet) as observer:
         night = train(config, ham, spam, observer)
-    if not quiet and (night.run.outcome != "unchanged" or sys.stdout.isatty()):
+    is_answer = bool(ham or spam) and bool(night.intake.results or night.intake.empty_paths)
+    if not quiet and (night.run.outcome != "unchanged" or is_answer or sys.stdout.isatty()):
         for line in _report(config, night):
             click.echo(line)
     for line in _needs_attention(night):
@@ -56,6 +58,8 @@ def _mention_overruled(config: Config) -> None:
 
 
 def _report(config: Config, night: Night) -> Iterator[str]:
+    for path in night.intake.empty_paths:
+        yield printable(f"No mail was found in {path}", 2000)
     for (label, result), count in sorted(night.intake.results.items()):
         yield f"{count:,} {result.format(label=label)}"
     if night.intake.opinions:

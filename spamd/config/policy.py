@@ -17,8 +17,13 @@ class Costs(Section, frozen=True):
     quarantine: Annotated[Cost, about("λ for the quarantine.")]
     reject: Annotated[Cost, about("λ for rejecting.")]
 
+    def in_use(self) -> dict[str, float]:
+        """By action, the mildest first."""
+        cells = {"tag": self.tag, "quarantine": self.quarantine, "reject": self.reject}
+        return {action: cost for action, cost in cells.items() if cost != "never"}
+
     def __post_init__(self) -> None:
-        used = [cost for cost in (self.tag, self.quarantine, self.reject) if cost != "never"]
+        used = list(self.in_use().values())
         if used != sorted(used) or (used and self.tag == "never"):
             raise ValueError(
                 f"thresholds are out of order (tag {self.tag}, quarantine {self.quarantine}, "

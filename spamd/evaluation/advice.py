@@ -28,8 +28,7 @@ class Outcome(NamedTuple):
 
 def action_costs(costs: Costs) -> dict[Action, float]:
     """λ for each action that the profile uses."""
-    cells = {Action.TAG: costs.tag, Action.QUARANTINE: costs.quarantine, Action.REJECT: costs.reject}
-    return {action: cost for action, cost in cells.items() if not isinstance(cost, str)}
+    return {Action(action): cost for action, cost in costs.in_use().items()}
 
 
 def outcomes(profiles: Profiles, log_odds: Scores, is_spam: Labels, tagged_cost: float) -> list[Outcome]:

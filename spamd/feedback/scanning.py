@@ -10,6 +10,7 @@ from sqlite3 import Connection
 
 from spamd.errors import DataError
 from spamd.mail.identity import identity
+from spamd.mail.mail_files import is_seen_in_mbox
 from spamd.mail.mail_folders import Folder, MailFile, Report, describe, maildir_flags
 from spamd.mail.mailboxes import StoredMessage, read_file
 from spamd.store.database import transaction
@@ -23,12 +24,12 @@ class Scan:
         self._purpose = purpose
         self._report = report
         self._found: dict[str, set[str]] = {}
-        self._postponed = False
+        self._postponed = 0
 
     def new_messages(self) -> Iterator[StoredMessage]:
         known, found = self._begin(os.path.abspath(self._folder.path))
         for file in self._folder.files:
-            self._postponed = False
+            self._postponed = 0
             try:
                 name = _stable_name(file)
                 if name not in known:
@@ -45,8 +46,8 @@ class Scan:
                 found.add(name)
 
     def postpone(self) -> None:
-        """Have the next scan give the current file again."""
-        self._postponed = True
+        """Have the next scan give the current message again."""
+        self._postponed += 1
 
     def record(self, now: float) -> None:
         with transaction(self._db):
@@ -63,9 +64,12 @@ class Scan:
                 yield message
                 continue
             known, found = mbox = mbox or self._begin(f"{os.path.abspath(file.path)}/")
-            found.add(name := identity(message.raw).hex())
+            name = identity(message.raw).hex() + ":S" * is_seen_in_mbox(message.raw)
+            postponed = self._postponed
             if name not in known:
                 yield message
+            if self._postponed == postponed:
+                found.add(name)
 
 
 def _stable_name(file: MailFile) -> str:

@@ -32,6 +32,7 @@ _SEPARATOR = re.compile(
 _QUOTED_FROM = re.compile(rb"^>(?=>*From )", re.MULTILINE)
 # Thunderbird and others leave a deleted message in place until the mbox is compacted.
 _DELETED = re.compile(rb"^(?:X-Mozilla-Status: \w{3}[89a-fA-F]|X-Status: \w*D\w*)\s*$", re.MULTILINE)
+_SEEN = re.compile(rb"^(?:X-Mozilla-Status: \w{3}[13579bdfBDF]|Status: \w*R\w*)\s*$", re.MULTILINE)
 _HEADER_END = re.compile(rb"\n\r?\n|\Z")
 
 
@@ -59,7 +60,7 @@ def messages_in(file: BinaryIO, *, single: bool, surely_mail: bool) -> Iterator[
         yield _without_postmark(_whole(blocks))
     else:
         for raw, postmark in map(_without_postmark, _mbox_entries(blocks)):
-            if not _is_deleted(raw):
+            if not _is_flagged(raw, _DELETED):
                 yield raw, postmark
 
 
@@ -142,8 +143,12 @@ def _without_postmark(entry: bytes) -> tuple[bytes, str]:
     return raw, line.removeprefix(b"From ").decode(errors="replace").rstrip()
 
 
-def _is_deleted(raw: bytes) -> bool:
-    if b"-Status: " not in raw:
+def is_seen_in_mbox(raw: bytes) -> bool:
+    return _is_flagged(raw, _SEEN)
+
+
+def _is_flagged(raw: bytes, flag: re.Pattern[bytes]) -> bool:
+    if b"Status: " not in raw:
         return False
     end = _HEADER_END.search(raw)
-    return bool(end and _DELETED.search(raw, 0, end.start()))
+    return bool(end and flag.search(raw, 0, end.start()))

@@ -37,7 +37,7 @@ class StoredMessage(NamedTuple):
     filed: float  # When the file was written,
     changed: float  # and when it was last moved or flagged.
     postmark: str = ""  # The rest of an mbox's From line.
-    unread: bool = False  # Known only in a Maildir.
+    unread: bool | None = None  # Known only in a Maildir.
     arrived: float | None = None  # Known only of mail that we held ourselves.
 
 
@@ -89,7 +89,7 @@ def read_file(file: MailFile) -> Iterator[StoredMessage]:
         status = os.fstat(opened.fileno())
         if not stat.S_ISREG(status.st_mode):
             raise DataError("not mail: it is not a regular file")
-        unread = file.in_maildir and "S" not in maildir_flags(file.name)
+        unread = "S" not in maildir_flags(file.name) if file.in_maildir else None
         blank = StoredMessage(file.path, b"", status.st_mtime, status.st_ctime, unread=unread)
         single = file.in_maildir or file.path.lower().endswith(".eml")
         yield from _numbered(opened, blank, single, surely_mail=single or not file.name)

@@ -44,10 +44,7 @@ def concerns(config: Config, figures: Figures, running: bool | None, now: float)
 def costs_in_use(config: Config) -> set[float]:
     """The λ of each action that the site's profile takes."""
     profile, harshest = config.profiles.named(config.profile), Action(config.policy.harshest_action)
-    costs = {Action.TAG: profile.tag, Action.QUARANTINE: profile.quarantine, Action.REJECT: profile.reject}
-    return {
-        cost for action, cost in costs.items() if cost != "never" and action.severity <= harshest.severity
-    }
+    return {cost for action, cost in profile.in_use().items() if Action(action).severity <= harshest.severity}
 
 
 def _model(config: Config, figures: Figures, now: float) -> Iterator[str]:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import NamedTuple, TypeVar
 
 from spamd.config import Config
-from spamd.errors import SpamdError
+from spamd.errors import SpamdError, explain
 from spamd.metrics.live import LOCK_SECONDS, Live, read_live
 from spamd.model.folder import ModelFolder
 from spamd.model.manifest import Manifest
@@ -63,7 +63,7 @@ def read_figures(config: Config, model_version: Callable[[], str | None], now: f
         try:
             return read()
         except (SpamdError, OSError) as error:
-            problems[source] = str(error)
+            problems[source] = explain(error)
             return None
 
     return Figures(

@@ -18,6 +18,7 @@ from typing import NamedTuple
 
 from spamd.config import Config
 from spamd.errors import ConfigError, DataError, NotPermittedError
+from spamd.mail.mail_folders import maildir_flags
 from spamd.quarantine.record import Record
 from spamd.safeio import make_folder, write_file
 
@@ -179,7 +180,7 @@ def mail_files(config: Config, only: State | None = None) -> Iterator[tuple[Stat
 
 def is_deleted(name: str) -> bool:
     """Whether a mail client has flagged the file as deleted."""
-    return "T" in name.partition(":2,")[2]
+    return "T" in maildir_flags(name)
 
 
 def measure(config: Config) -> Usage:

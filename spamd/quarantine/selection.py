@@ -7,6 +7,7 @@ from typing import NamedTuple
 from spamd.mail.addresses import mailboxes_in
 from spamd.quarantine.layout import State
 from spamd.quarantine.maildir import HeldMessage
+from spamd.store.lessons import user_name
 
 
 class Selection(NamedTuple):
@@ -43,4 +44,8 @@ def _senders(message: HeldMessage) -> list[str]:
 
 
 def _among(wanted: str, addresses: Collection[str]) -> bool:
-    return any(wanted in (address, "@" + address.rpartition("@")[2]) for address in map(str.lower, addresses))
+    """An address takes in its +extensions."""
+    return any(
+        wanted in (address, user_name(address), "@" + address.rpartition("@")[2])
+        for address in map(str.lower, addresses)
+    )

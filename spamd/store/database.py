@@ -58,7 +58,7 @@ def explanation(state_dir: Path, error: sqlite3.DatabaseError) -> SpamdError:
     if name.startswith(_PASSING_FAULTS):
         return TemporaryError(f"{path}: {error}")
     if name.startswith(_ACCESS_FAULTS):
-        return NotPermittedError(f"{path}: {error}; check its owner, its mode and its disk")
+        return NotPermittedError(f"{path}: {error}; use sudo, or check its owner, its mode and its disk")
     return DataError(
         f"{path} is damaged ({error}); restore it from a backup, or move it away to start afresh"
     )

@@ -19,6 +19,7 @@ from spamd.feedback.scanning import Scan
 from spamd.feedback.teaching import teach_all
 from spamd.mail.arrival import arrival_time, parse_time
 from spamd.mail.headers import read_headers
+from spamd.mail.mail_files import is_seen_in_mbox
 from spamd.mail.mail_folders import Folder, Report, Walk, describe, no_name
 from spamd.mail.mailboxes import StoredMessage, is_stream, named_folders, read_stream
 from spamd.quarantine.maildir import HeldMessage, Quarantine
@@ -35,6 +36,7 @@ class Intake:
     results: Counter[tuple[str, Result]] = field(default_factory=Counter)
     opinions: int = 0
     missing_paths: int = 0
+    empty_paths: list[Path] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,15 @@ class Sources:
             messages = read_stream(path, self.report)
             self._teach((message, self._named_lesson(message, kind, False)) for message in messages)
             return
+        files = 0
         for folder in named_folders(path, walk):
+            files += len(folder.files)
             scan = Scan(self.db, folder, _purpose(kind), self.report)
             in_junk = is_junk_folder(os.path.basename(folder.path))
             self._teach((each, self._named_lesson(each, kind, in_junk)) for each in scan.new_messages())
             scan.record(self.now)
+        if not files:
+            self.intake.empty_paths.append(path)
 
     def read_configured(self) -> None:
         training, already_read = self.config.training, []
@@ -94,14 +100,20 @@ class Sources:
     def _matching(self, patterns: Iterable[Path], walk: Walk) -> Iterator[tuple[str, Folder]]:
         for pattern in patterns:
             try:
-                yield from matching_folders(pattern, walk)
+                match = None
+                for match in matching_folders(pattern, walk):
+                    yield match
+                if match is None:
+                    self.intake.empty_paths.append(pattern)
             except NoInputError as error:
                 self.report(str(error))
                 self.intake.missing_paths += 1
 
     def _teach(self, taught: Iterable[tuple[StoredMessage, Lesson]]) -> None:
-        for _, lesson, result in teach_all(self.db, self.config, taught):
-            if lesson.authority == Authority.OPINION:
+        for source, lesson, result in teach_all(self.db, self.config, taught):
+            if result is Result.NOT_MAIL:
+                self.report(f"{source}: {result}")
+            elif lesson.authority == Authority.OPINION:
                 self.intake.opinions += result is Result.LEARNED
             else:
                 self.intake.results[lesson.label, result] += 1
@@ -113,7 +125,7 @@ class Sources:
         return Lesson(kind, authority, SITE, "train", self.now, self.now, verdict not in (None, kind))
 
     def _filed_lessons(self, scan: Scan, kind: Kind, user: str) -> Iterator[tuple[StoredMessage, Lesson]]:
-        for message in scan.new_messages():
+        for message in map(_as_in_a_live_mailbox, scan.new_messages()):
             verdict = our_verdict(message.raw)
             authority = authority_of(message, kind, verdict, in_junk=True)
             if authority == Authority.FILED and message.unread and not self._is_ripe(message.filed):
@@ -168,6 +180,13 @@ class Sources:
 
     def _is_ripe(self, since: float) -> bool:
         return self.now - since >= self.config.training.grace_days * DAY
+
+
+def _as_in_a_live_mailbox(message: StoredMessage) -> StoredMessage:
+    """An mbox has one time for all its mail, and keeps in the headers what a Maildir keeps in the name."""
+    if message.unread is not None or not message.postmark:
+        return message
+    return message._replace(filed=arrival_time(message), unread=not is_seen_in_mbox(message.raw))
 
 
 def _purpose(kind: str) -> str:

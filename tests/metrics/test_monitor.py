@@ -1,6 +1,7 @@
 import itertools
 import json
 import math
+import os
 import socket
 import sqlite3
 import time
@@ -196,3 +197,11 @@ def test_a_new_model_on_old_labels_is_shown_as_stale_since_it_only_tags(trained_
     age, limit = (samples_of(monitor, f"spamd_model_{name}_seconds")[0] for name in ("age", "stale_after"))
     assert age > limit
     assert "no new label for 30 days" in trained_site.ctl("status").stdout
+
+
+def test_an_admin_who_forgot_sudo_is_told_so_and_not_that_there_is_no_model(trained_site, as_root):
+    text = trained_site.ctl("status", user="mail").stdout
+    assert text.count("cannot be read") == 2
+    assert "use sudo" in text
+    done = trained_site.ctl("model", "list", user="mail", check=False)
+    assert (done.returncode, done.stderr.endswith("; use sudo\n")) == (os.EX_NOPERM, True)

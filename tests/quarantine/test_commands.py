@@ -26,6 +26,7 @@ def quarantine(site):
         (["--state", "rejected"], [3]),
         (["--state", "ALL"], [1, 2, 3]),
         (["--recipient", " Bob@Example.org"], [2]),
+        (["--recipient", "bob+shop@example.org"], [2]),
         (["--recipient", "example.org"], [1, 2]),
         (["--recipient", "ice@example.org"], []),
         (["--sender", "*@example.com"], [2]),
@@ -39,7 +40,7 @@ def quarantine(site):
 def test_list_filters(quarantine, hold, options, expected):
     hold(samples.message(sender="Shown <shown@example.edu>"), time=datetime(2026, 3, 1, 12).timestamp())
     second = datetime(2026, 3, 2).timestamp()
-    hold(time=second, sender="x@example.com", recipients=("bob@example.org",), log_odds=12.0)
+    hold(time=second, sender="x@example.com", recipients=("bob+shop@example.org",), log_odds=12.0)
     hold(action="reject")
     rows = map(json.loads, quarantine("list", "--json", *options).stdout.splitlines())
     assert [int(row["id"], 16) for row in rows] == expected

@@ -284,4 +284,4 @@ def test_naming_forgotten_mail_again_says_why_it_is_not_learned(learner):
     assert done.returncode == os.EX_DATAERR
     assert "since corrected, forgotten or undone: 1." in done.stdout
     learner.ctl("learn", "spam", spam)
-    assert learner.site.run("spamd-train", "--spam", spam).stdout == ""
+    assert "since corrected" not in learner.site.run("spamd-train", "--spam", spam).stdout

@@ -279,3 +279,35 @@ def test_saved_mail_that_is_named_like_an_index_file_is_read(trained_learner):
         (folder / name).write_bytes(newsletter(number))
     trained_learner.ctl("learn", "spam", folder)
     assert [trained_learner.label(newsletter(number)) for number in range(3)] == ["spam", "spam", None]
+
+
+@pytest.mark.parametrize("alone", [False, True])
+def test_unread_mail_in_a_spool_is_not_taken_at_face_value_either(users, alone):
+    spool, tagged = users.folder / "alice", newsletter(2)
+    users.site.configure(training={"ham": [spool]})
+    postmark = f"From someone@example.net {time.asctime(time.gmtime())}\n".encode()
+    other = b"" if alone else postmark + delivered(MAIL, "ham") + b"\n"
+    spool.write_bytes(other + postmark + delivered(tagged, "spam"))
+    users.night()
+    assert (users.label(MAIL), users.label(tagged)) == (None, "ham, in our opinion")
+    users.night(days_later=4)
+    assert users.label(MAIL) == (None if alone else "ham")
+    spool.write_bytes(other + postmark + b"Status: RO\n" + delivered(tagged, "spam"))
+    users.night()
+    assert users.label(tagged) == "ham"
+
+
+def test_paths_that_give_no_mail_are_named(users):
+    empty, notes = users.saved([]), users.folder / "notes"
+    notes.write_text("Remember the milk\n")
+    done = users.site.run("spamd-train", "--ham", empty, "--spam", notes)
+    assert done.stderr == f"{notes}: not learned: it has no mail headers\n"
+    for path in (empty, *users.config.training.spam):
+        assert f"No mail was found in {path}\n" in done.stdout
+    assert users.site.run("spamd-train").stdout == ""
+
+
+def test_a_maildir_file_with_a_from_line_is_read_once_its_name_says_so(users):
+    put(users, "alice", b"From someone Mon Jan  5 10:00:00 2026\n" + delivered(MAIL, "spam"))
+    users.night()
+    assert users.label(MAIL) == "ham"
