@@ -76,13 +76,13 @@ def check_model(config: Config, now: float) -> Finding:
     model = ModelFolder(config.state_dir).load_active()
     if model is None:
         return fault("There is no model, so all mail passes unscored.", "spamd-train --ham PATH --spam PATH")
-    version, days = model.manifest.version, (now - model.manifest.created) / DAY
+    version, days = model.manifest.version, (now - model.manifest.taught) / DAY
     if days > config.policy.stale_after_days:
         return fault(
-            f"Model {version} is stale, {days:.0f} days old, so spam is only tagged.",
+            f"Model {version} is stale: its newest label is {days:.0f} days old. Spam is only tagged.",
             "Run spamd-train. If it finds nothing new, list the users' folders in the config's `training`.",
         )
-    return fine(f"Model {version} is sound, and {days:.0f} days old.")
+    return fine(f"Model {version} is sound, and its newest label is {days:.0f} days old.")
 
 
 def check_schedule(machine: Machine) -> Finding:

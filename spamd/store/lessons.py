@@ -97,6 +97,14 @@ def count_lessons_since(db: Connection, user: str, since: float) -> int:
     return count
 
 
+def count_tagged_in_folders(db: Connection) -> list[tuple[str, Literal["ham", "spam"], int]]:
+    """For each user and kind of folder, the messages found there that we had delivered as spam."""
+    query = """SELECT "user", label, count(DISTINCT identity) FROM lessons
+               WHERE source = 'folder' AND (authority = 0 OR (corrects = 1 AND label = 'ham'))
+               GROUP BY "user", label"""
+    return db.execute(query).fetchall()
+
+
 def count_overruled(db: Connection, source: Source) -> int:
     """The messages whose label is no longer what this source last said. It cannot teach them that again."""
     query = """SELECT count(*) FROM lessons AS said

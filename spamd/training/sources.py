@@ -16,6 +16,7 @@ from spamd.feedback.outgoing import sent_copy_keys
 from spamd.feedback.patterns import matching_folders
 from spamd.feedback.results import Result
 from spamd.feedback.scanning import Scan
+from spamd.feedback.tagged_mail import TaggedMail
 from spamd.feedback.teaching import teach_all
 from spamd.mail.arrival import arrival_time, parse_time
 from spamd.mail.headers import read_headers
@@ -75,11 +76,12 @@ class Sources:
         for _, folder in self._matching(training.sent, Walk(self.report)):
             self._read_sent(folder)
             already_read.append(folder.path)
+        tagged = TaggedMail(self.db)
         kinds: dict[Kind, tuple[Path, ...]] = {"spam": training.spam, "ham": training.ham}
         for kind, patterns in kinds.items():
             for user, folder in self._matching(patterns, self._walk(kind, already_read)):
                 scan = Scan(self.db, folder, _purpose(kind), self.report)
-                self._teach(self._filed_lessons(scan, kind, user))
+                self._teach(self._filed_lessons(scan, kind, user, tagged))
                 scan.record(self.now)
                 already_read.append(folder.path)
 
@@ -124,10 +126,16 @@ class Sources:
         authority = authority_of(message, kind, verdict, in_junk)
         return Lesson(kind, authority, SITE, "train", self.now, self.now, verdict not in (None, kind))
 
-    def _filed_lessons(self, scan: Scan, kind: Kind, user: str) -> Iterator[tuple[StoredMessage, Lesson]]:
+    def _filed_lessons(
+        self, scan: Scan, kind: Kind, user: str, tagged: TaggedMail
+    ) -> Iterator[tuple[StoredMessage, Lesson]]:
         for message in map(_as_in_a_live_mailbox, scan.new_messages()):
             verdict = our_verdict(message.raw)
             authority = authority_of(message, kind, verdict, in_junk=True)
+            if verdict == "spam":
+                tagged.found(user, kind)
+                if tagged.piles_up(user):
+                    authority = Authority.OPINION
             if authority == Authority.FILED and message.unread and not self._is_ripe(message.filed):
                 # It may be spam that we missed and that its recipient has yet to see.
                 scan.postpone()

@@ -121,6 +121,18 @@ def test_unread_mail_in_an_inbox_is_not_taken_at_face_value(users):
     assert users.label(tagged) == "ham"
 
 
+@pytest.mark.parametrize(("in_junk", "corrections"), [(0, 3), (20, 8)])
+def test_opened_spam_is_no_correction_where_no_rule_files_it_into_junk(users, in_junk, corrections):
+    for raw in samples.spam(in_junk, seed=7):
+        put(users, "alice/.Junk", delivered(raw, "spam"))
+    opened = [newsletter(number) for number in range(8)]
+    for night in (opened[:2], opened[2:]):
+        for raw in night:
+            put(users, "alice", delivered(raw, "spam"))
+        users.night()
+    assert [users.label(raw) for raw in opened].count("ham") == corrections
+
+
 def test_our_own_opinion_trains_lightly_after_the_grace_period_and_is_never_truth(users):
     junked, held, blocked = (newsletter(number) for number in range(3))
     put(users, "alice/.Junk", delivered(junked, "spam"))
