@@ -1,4 +1,4 @@
-"""spamdctl. Each subcommand is the `command` of its own module, imported on use so that `check` starts fast."""
+"""spamdctl. Each subcommand is the `command` of a module that is imported on use, so `check` starts fast."""
 
 from importlib import import_module
 from pathlib import Path
