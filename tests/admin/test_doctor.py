@@ -117,7 +117,7 @@ def test_an_mta_that_is_down(trial):
 
 def test_a_stale_model_and_training_that_has_stopped(trial):
     found = faults(trial, days_later=40)
-    assert "is stale, 40 days old" in found
+    assert "is stale: its newest label is 40 days old" in found
     assert "Training has not run for 40 days" in found
 
 

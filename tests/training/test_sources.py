@@ -248,7 +248,9 @@ def test_swapped_folders_are_set_aside_though_no_one_user_has_many(users):
         put(users, f"user{number}/.Junk", delivered(spam, "spam"))
     night = users.night()
     assert night.run.outcome == "set_aside"
-    assert night.set_aside[0].describe().startswith("40 labels (source folder, 20 users)")
+    # Of the tagged spam, all but three pile up in a ham folder, and so were never labels.
+    assert night.set_aside[0].describe().startswith("23 labels (source folder, 20 users)")
+    assert not any(users.label(raw) == "ham" for raw in samples.spam(20, seed=1))
 
 
 @pytest.mark.parametrize("inner_is_spam", [True, False])
