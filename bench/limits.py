@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import psutil
 
+from bench.idle_milter import idle_milter
 from bench.milter_client import conversation, converse
 from bench.tables import print_table, progress
 from harness import samples
 from harness.huge import HUGE_MESSAGES, MEMORY_CAP, cap_memory
 from harness.mta import RECIPIENTS, SENDER, MailServer
+from harness.postfix import Postfix
 from harness.processes import scratch_folder
 from harness.rig import Rig, rigged
 from harness.site import Site
@@ -70,6 +72,20 @@ def peak_resident(pid: int) -> int:
     return 1024 * max(int(size) for status in statuses for size in re.findall(r"VmHWM:\s*(\d+)", status))
 
 
+def floor_seconds(raw: bytes) -> float:
+    """What Postfix, libmilter and pymilter take by themselves."""
+    with (
+        scratch_folder() as folder,
+        idle_milter(folder) as (_, socket),
+        Postfix(folder, [socket]) as mta,
+    ):
+        seconds = []
+        for _ in range(ROUNDS):
+            seconds.append(seconds_to_answer(mta, raw))
+            mta.wait_idle()
+        return statistics.median(seconds)
+
+
 def main() -> None:
     rows = []
     with scratch_folder() as folder:
@@ -80,12 +96,14 @@ def main() -> None:
                 progress(name)
                 raw = make(samples.GTUBE.encode()).replace(b"\n", b"\r\n").replace(b"\n.", b"\n..")
                 timings = [measure(rig, raw) for _ in range(ROUNDS)]
-                medians = (f"{statistics.median(column):.2f}" for column in zip(*timings, strict=True))
-                rows.append((name, *medians, peak_resident(rig.daemon.process.pid) // MEGABYTE))
+                medians = [statistics.median(column) for column in zip(*timings, strict=True)]
+                times = (f"{seconds:.2f}" for seconds in (floor_seconds(raw), *medians))
+                rows.append((name, *times, peak_resident(rig.daemon.process.pid) // MEGABYTE))
     print_table(
         f"Huge messages through Postfix, with {MEMORY_CAP // MEGABYTE} MB of address space for each process",
         [
             "message",
+            "a do-nothing pymilter, s",
             "answered in, s",
             "scoring and quarantine, s",
             "slowest other mail, s",
