@@ -6,19 +6,16 @@ from pathlib import Path
 from statistics import fmean
 
 from bench import padding
-from bench.mail import Labelled, paths, prepared
+from bench.mail import FOLDS, Labelled, folds_of, paths, prepared
 from bench.scoring import ACCURACY_COLUMNS, accuracy_cells, decide, figures, ranking_error, trained_site
 from bench.tables import print_table, progress
 from harness.processes import scratch_folder
 from harness.site import Site
 from spamd.engine import Decision
-from spamd.features import extract
 from spamd.policy.costs import threshold
-from spamd.training.folds import assign_folds
 
 BANDS = (0, 0.001, 0.01, 0.1, 0.5, 0.9, 0.99, 0.999, 1)
 LOPSIDEDNESS = 50
-MODERN_FOLDS = 5
 
 
 def _of_class(mail: Sequence[Labelled], is_spam: bool) -> list[Labelled]:
@@ -74,13 +71,9 @@ def padded_spam(site: Site, train: Sequence[Labelled], test: Sequence[Labelled],
 
 def unfamiliar(site: Site, test: Sequence[Labelled], folder: Path) -> None:
     modern = prepared("modern", folder)
-    folds = assign_folds(
-        [extract(path.read_bytes()).features for path in paths(modern)],
-        [message.is_spam for message in modern],
-        MODERN_FOLDS,
-    )
+    folds = folds_of(modern)
     own_spam, own_ham = [], []
-    for fold in range(MODERN_FOLDS):
+    for fold in range(FOLDS):
         held_out = [message for message, its_fold in zip(modern, folds, strict=True) if its_fold == fold]
         fold_site = trained_site(
             [message for message in modern if message not in held_out], folder / f"fold-{fold}"

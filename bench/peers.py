@@ -11,19 +11,16 @@ from pathlib import Path
 import click
 
 from bench.filters import FILTERS, US, filter_option, limit_option
-from bench.mail import Labelled, paths, prepared
+from bench.mail import FOLDS, Labelled, folds_of, paths, prepared
 from bench.tables import print_ratios, print_table, progress
 from harness import CHECKOUT
 from harness.cache import cached_folder
 from harness.processes import scratch_folder
-from spamd.features import extract
 from spamd.policy.costs import COSTS, Confusion, confusion, threshold
 from spamd.policy.ranking import auc
-from spamd.training.folds import assign_folds
 
 PEER_SCORES = CHECKOUT / ".cache" / "peer-scores"
 THRESHOLD_FOLDS = 3
-MODERN_FOLDS = 5
 LAMBDAS = " / ".join(map(str, COSTS))
 
 
@@ -53,9 +50,7 @@ def _compare_on_split(names: Sequence[str], train: Sequence[Labelled], test: Seq
 
 
 def _compare_on_folds(names: Sequence[str], mail: Sequence[Labelled]) -> None:
-    truth = _truth(mail)
-    features = [extract(path.read_bytes()).features for path in paths(mail)]
-    folds = assign_folds(features, truth, MODERN_FOLDS).tolist()
+    truth, folds = _truth(mail), folds_of(mail)
     rows, errors = [], {}
     for name in names:
         progress(f"{name} on modern mail")
@@ -63,7 +58,7 @@ def _compare_on_folds(names: Sequence[str], mail: Sequence[Labelled]) -> None:
         errors[name] = _ranking_error(scores, truth)
         rows.append([name, f"{errors[name]:.2f}", _tcrs(scores, truth)])
     print_table(
-        f"Modern mail: {len(mail):,} messages in {MODERN_FOLDS} folds",
+        f"Modern mail: {len(mail):,} messages in {FOLDS} folds",
         ["", "(1−AUC)%", f"TCR at λ = {LAMBDAS}"],
         rows,
     )
