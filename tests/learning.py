@@ -26,12 +26,10 @@ def newsletter(number, sender="bulletin@allotments.example"):
     return samples.message(f"Bulletin {number}", NEWSLETTER.format(number), sender)
 
 
-def delivered(raw, verdict):
+def delivered(raw, verdict, score=1.0):
     answer, flag = ("Yes", "X-Spam-Flag: YES\n") if verdict == "spam" else ("No", "")
-    status = (
-        f"X-Spam-Status: {answer}, score=1.0 required=2.2 tests=none\n\tprobability=0.7 model=0001 id=0a1b\n"
-    )
-    return f"Delivered-To: alice@example.org\n{flag}{status}".encode() + raw
+    status = f"{answer}, score={score} required=2.2 tests=none\n\tprobability=0.7 model=0001 id=0a1b"
+    return f"Delivered-To: alice@example.org\n{flag}X-Spam-Status: {status}\n".encode() + raw
 
 
 class Learner:

@@ -20,6 +20,7 @@ def examine(machine: Machine, config: Config, config_path: Path | None, now: flo
         "disk": lambda: state_checks.check_disk(config),
         "model": lambda: [state_checks.check_model(config, now)],
         "schedule": lambda: [state_checks.check_schedule(machine)],
+        "training's config": lambda: state_checks.check_folders(config),
         "database": lambda: state_checks.check_last_training(config, now),
     }
     for subject, check in checks.items():

@@ -13,6 +13,8 @@ from spamd.admin.machine import Machine, read_text
 from spamd.admin.services import CRON_FILE, ENABLED_TIMER, TIMER, is_active
 from spamd.config import Config
 from spamd.config.fields import DAY
+from spamd.feedback.patterns import matching_folders
+from spamd.mail.mail_folders import Walk
 from spamd.model.folder import ModelFolder
 from spamd.quarantine import layout
 from spamd.store.database import database_path, reading
@@ -100,6 +102,19 @@ def check_schedule(machine: Machine) -> Finding:
             "Training is left to cron, but cron is not running.", "Install cron; `service cron start`."
         )
     return fine("Training is scheduled by cron.")
+
+
+def check_folders(config: Config) -> Iterator[Finding]:
+    """Cron cannot say this: before a user's first move, a missing Junk folder is no news."""
+    for pattern in (*config.training.ham, *config.training.spam, *config.training.sent):
+        problems: list[str] = []
+        if next(matching_folders(pattern, Walk(problems.append)), None) is None:
+            yield warning(
+                f"No mail is found in {pattern}, so training learns nothing from it.",
+                problems[0]
+                if problems
+                else "Check its spelling and its capitals in the config's `training`.",
+            )
 
 
 def check_last_training(config: Config, now: float) -> Iterator[Finding]:

@@ -11,7 +11,7 @@ from spamd.cli.running import current_config
 from spamd.errors import NoInputError
 from spamd.store.batches import Batch, change_batches, list_batches
 from spamd.store.database import reading, transaction, writing
-from spamd.store.lessons import SITE, SOURCES, State, count_labels, user_name
+from spamd.store.lessons import SITE, SOURCES, State, count_labels, is_same_user, user_name
 from spamd.text import printable
 
 _ADMIN = "-"
@@ -69,8 +69,8 @@ def undo(**filters: Any) -> None:
 @command.command()
 @_filters
 def redo(**filters: Any) -> None:
-    """Restore lessons that were undone."""
-    _change(("undone",), "accepted", "Restored", filters)
+    """Restore lessons that were undone. The next training screens them as new ones."""
+    _change(("undone",), "counted", "Restored", filters)
 
 
 @command.command()
@@ -105,8 +105,9 @@ def _chosen(batches: list[Batch], user: str | None, source: str | None, night: s
     if night is not None:
         batches = _of_night(batches, night.strip().lower())
     if user is not None:
-        user = SITE if user == _ADMIN else user_name(user)
-    return [batch for batch in batches if user in (None, batch.user) and source in (None, batch.source)]
+        name = SITE if user == _ADMIN else user_name(user)
+        batches = [batch for batch in batches if is_same_user(batch.user, name)]
+    return [batch for batch in batches if source in (None, batch.source)]
 
 
 def _of_night(batches: list[Batch], night: str) -> list[Batch]:

@@ -88,10 +88,10 @@ def activate(version: str) -> None:
 
 @command.command()
 def rollback() -> None:
-    """Go back to the model that was active before. It stays until the labels change."""
+    """Go back to the model that was active before. Training sets aside what it had not learned."""
     version = _models().rollback()
-    click.echo(f"Model {version} is active again. It stays until the labels change.")
-    click.echo("If bad labels were the cause, take them back too: spamdctl labels list, then labels undo.")
+    click.echo(f"Model {version} is active again.")
+    click.echo("Training will set aside the labels of the later models, until you accept or discard them.")
 
 
 def _full_name(models: ModelFolder, given: str) -> str:

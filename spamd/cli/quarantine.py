@@ -75,8 +75,8 @@ def list_(
         list(State) if state == "all" else [State(state)],
         recipient,
         sender,
-        since.timestamp() if since else -math.inf,
-        before.timestamp() if before else math.inf,
+        time.mktime(since.timetuple()) if since else -math.inf,
+        time.mktime(before.timetuple()) if before else math.inf,
         min_score,
         max_score,
     )

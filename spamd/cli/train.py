@@ -84,6 +84,9 @@ def _report(config: Config, night: Night) -> Iterator[str]:
 
 def _needs_attention(night: Night) -> Iterator[str]:
     number = night.run.night
+    if night.rolled_back:
+        yield f"Set aside {night.rolled_back:,} labels that only a rolled-back model had learned."
+        yield "See spamdctl labels list; then labels accept or labels discard (--night and --user narrow it)"
     for suspect in night.set_aside:
         yield f"Set aside {suspect.describe()}."
     if night.set_aside:

@@ -24,6 +24,11 @@ class Costs(Section, frozen=True):
 
     def __post_init__(self) -> None:
         used = list(self.in_use().values())
+        if used and min(used) < 1:
+            raise ValueError(
+                f"{min(used):g} would act on mail that is more likely real than spam; these are costs λ "
+                "of at least 1, not probabilities: for p > 0.9 write 9, and for p > 0.999 write 999"
+            )
         if used != sorted(used) or (used and self.tag == "never"):
             raise ValueError(
                 f"thresholds are out of order (tag {self.tag}, quarantine {self.quarantine}, "

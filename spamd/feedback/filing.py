@@ -11,7 +11,8 @@ Kind = Literal["ham", "spam"]
 
 DIGEST_SENDER = "Spam quarantine"
 
-_OUR_STATUS = re.compile(r"(Yes|No),\s.*\smodel=\S+\s+id=[0-9a-f]+")
+_OUR_STATUS = re.compile(r"(?:Yes|No),\s.*\smodel=\S+\s+id=[0-9a-f]+")
+_TAGGED_AT_A_LOW_SCORE = re.compile(r"Yes,\s+score=(?:-|0\.0+\s)")
 _JUNK = r"junk(?:[ _-]?e?-?mail)?|spam(?:verdacht)?|bulk mail"
 _FOLDER_NAME = r"(?:.*\.)?(?:{})(?:\.sbd|\.mbox|\.gz)*"
 _JUNK_FOLDER = re.compile(_FOLDER_NAME.format(_JUNK), re.IGNORECASE)
@@ -30,14 +31,20 @@ def holds_no_ham(name: str) -> bool:
     return bool(_NOT_KEPT_MAIL.fullmatch(name))
 
 
+def _our_status(raw: bytes) -> str:
+    statuses = read_headers(raw)[0].all("x-spam-status") if b"model=" in raw else ()
+    return next(filter(_OUR_STATUS.match, statuses), "")
+
+
 def our_verdict(raw: bytes) -> Kind | None:
     """None for mail that we did not filter, even if another filter did."""
-    if b"model=" not in raw:
-        return None
-    for status in read_headers(raw)[0].all("x-spam-status"):
-        if found := _OUR_STATUS.match(status):
-            return "spam" if found[1] == "Yes" else "ham"
-    return None
+    status = _our_status(raw)
+    return None if not status else "spam" if status.startswith("Yes") else "ham"
+
+
+def was_tagged_against_its_score(raw: bytes) -> bool:
+    """As a block list or one user's correction does. That is no opinion about what spam looks like."""
+    return bool(_TAGGED_AT_A_LOW_SCORE.match(_our_status(raw)))
 
 
 def authority_of(message: StoredMessage, filed_as: Kind, verdict: Kind | None, in_junk: bool) -> Authority:

@@ -64,10 +64,11 @@ def teach_message(
     users: Sequence[str] = (),
     arrived: float | None = None,
 ) -> None:
-    """A review of a message that we took for spam. For `users`, it holds at once."""
+    """A review of a message that we took for spam. A release holds at once for `users`."""
     now = time.time()
     message = StoredMessage(source, raw, now, now, arrived=arrived)
-    lesson = Lesson(label, Authority.STATED, SITE, source, now, now, label == "ham", immediate=bool(users))
+    corrects = label == "ham"
+    lesson = Lesson(label, Authority.STATED, SITE, source, now, now, corrects, corrects and bool(users))
     taught = [(message, lesson._replace(user=user_name(user))) for user in users or [SITE]]
     with writing(config.state_dir) as db:
         list(teach_all(db, config, taught))
@@ -119,6 +120,8 @@ def _record(db: Connection, prepared: _Prepared) -> Result:
         return Result.SET_ASIDE
     if _label(lessons.lessons_about(db, message_id)) != lesson.label:
         return Result.OVERRULED
+    if (lesson.user, lesson.source) == (SITE, "quarantine") and before != lesson.label:
+        withdraw_corrections(db, message_id, SITE)
     return Result.KNOWN if before == lesson.label else Result.RELABELLED if before else Result.LEARNED
 
 

@@ -28,10 +28,18 @@ def list_batches(db: Connection) -> list[Batch]:
     return [Batch(*row) for row in db.execute(query)]
 
 
-def change_batches(db: Connection, batches: Collection[Batch], state: State) -> None:
+def _lessons_in(db: Connection, batches: Collection[Batch]) -> list[int]:
     wanted = {(batch.night, batch.source, batch.user, batch.state) for batch in batches}
     rows = db.execute('SELECT id, night, source, "user", state FROM lessons').fetchall()
-    change_lessons(db, (row[0] for row in rows if row[1:] in wanted), state)
+    return [row[0] for row in rows if row[1:] in wanted]
+
+
+def change_batches(db: Connection, batches: Collection[Batch], state: State) -> None:
+    """Lessons that are to count again become new ones of the next run, which screens them."""
+    ids = _lessons_in(db, batches)
+    if state == "counted":
+        db.executemany("UPDATE lessons SET night = NULL WHERE id = ?", ((number,) for number in ids))
+    change_lessons(db, ids, state)
 
 
 def set_aside(db: Connection, night: int, teachers: Collection[tuple[Source, str, bool]]) -> None:
@@ -41,6 +49,16 @@ def set_aside(db: Connection, night: int, teachers: Collection[tuple[Source, str
                AND label <> 'forget'"""
     rows = db.execute(query, {"night": night}).fetchall()
     change_lessons(db, (row[0] for row in rows if row[1:] in teachers), "set aside")
+
+
+def set_aside_rolled_back(db: Connection, active_version: str) -> int:
+    """The lessons that only models after the active one have learned, and that the admin has not accepted."""
+    query = """SELECT id FROM lessons WHERE state = 'counted' AND authority > 0 AND label <> 'forget'
+               AND night > (SELECT night FROM runs WHERE version = ?)
+               AND night <= (SELECT max(night) FROM runs WHERE outcome = 'activated')"""
+    ids = [number for (number,) in db.execute(query, (active_version,))]
+    change_lessons(db, ids, "set aside")
+    return len(ids)
 
 
 def change_lessons(db: Connection, ids: Iterable[int], state: State) -> None:

@@ -19,12 +19,13 @@ class Correction(NamedTuple):
 def recent_corrections(db: Connection, address: str, login: str) -> list[Correction]:
     """The admin's and those of one user, under either name, newest first.
 
-    Setting a batch aside protects the others, so a user's own still hold for that user.
+    Setting a batch aside protects the others, so a user's own still hold for that user. Not those from
+    folders, where the fault may be in the config.
     """
     query = """SELECT label, sender, links, sketch FROM lessons INDEXED BY lessons_immediate
                JOIN messages USING (identity)
                WHERE immediate = 1 AND "user" IN (:address, :login, :site) AND state <> 'undone'
-               AND (state <> 'set aside' OR "user" <> :site)
+               AND (state <> 'set aside' OR ("user" <> :site AND source <> 'folder'))
                ORDER BY acted DESC, id DESC LIMIT :most"""
     rows = db.execute(query, {"address": address, "login": login, "site": SITE, "most": KEPT_PER_USER})
     return [Correction(label, sender, unpack_keys(links), sketch) for label, sender, links, sketch in rows]

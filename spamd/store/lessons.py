@@ -58,6 +58,11 @@ def user_name(given: str) -> str:
     return f"{local_part.partition('+')[0] or local_part}{at}{domain}"
 
 
+def is_same_user(first: str, second: str) -> bool:
+    """One user may go by a login in the folders' path and by an address in IMAP."""
+    return first in (second, second.partition("@")[0]) or second == first.partition("@")[0]
+
+
 def lessons_about(db: Connection, identity: bytes) -> list[StoredLesson]:
     """Oldest first."""
     return [
@@ -82,9 +87,25 @@ def settle(db: Connection, identity: bytes) -> None:
         for stored in lessons_about(db, identity)
         if stored.state in _COUNTING
     }
-    ranked = sorted((each.lesson.authority, each.lesson.acted, each.id) for each in last_words.values())
+    found = [each.lesson for each in last_words.values() if each.lesson.source == "folder"]
+    ranked = sorted(
+        (each.lesson.authority, each.lesson.acted, each.id)
+        for each in last_words.values()
+        if not any(_shows_a_move_back(later, each.lesson) for later in found)
+    )
     deciding = ranked[-1][-1] if ranked else 0
     db.execute("UPDATE lessons SET decides = (id = ?) WHERE identity = ?", (deciding, identity))
+
+
+def _shows_a_move_back(found: Lesson, reported: Lesson) -> bool:
+    """Whether the night found a message where its user has put it since a report, unreported."""
+    return (
+        reported.source == "imap"
+        and found.authority > Authority.OPINION
+        and found.label != reported.label
+        and found.acted > reported.acted
+        and is_same_user(found.user, reported.user)
+    )
 
 
 def delete_lessons(db: Connection, ids: Iterable[int]) -> None:

@@ -42,6 +42,7 @@ class Night(NamedTuple):
     intake: Intake
     set_aside: list[Suspect]
     aged_out: int
+    rolled_back: int  # Lessons set aside because their model was.
 
 
 def train(
@@ -72,7 +73,7 @@ def train(
         run = run._replace(finished=clock())
         runs.finish_run(db, run)
         _tidy(db, config, run)
-    return Night(run, sources.intake, trainer.suspects, trainer.aged_out)
+    return Night(run, sources.intake, trainer.suspects, trainer.aged_out, trainer.rolled_back)
 
 
 def _tidy(db: Connection, config: Config, run: Run) -> None:

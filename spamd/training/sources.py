@@ -11,7 +11,14 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import NoInputError
 from spamd.features import TOKENIZER_VERSION
-from spamd.feedback.filing import Kind, authority_of, holds_no_ham, is_junk_folder, our_verdict
+from spamd.feedback.filing import (
+    Kind,
+    authority_of,
+    holds_no_ham,
+    is_junk_folder,
+    our_verdict,
+    was_tagged_against_its_score,
+)
 from spamd.feedback.outgoing import sent_copy_keys
 from spamd.feedback.patterns import matching_folders
 from spamd.feedback.results import Result
@@ -112,7 +119,8 @@ class Sources:
                 self.intake.missing_paths += 1
 
     def _teach(self, taught: Iterable[tuple[StoredMessage, Lesson]]) -> None:
-        for source, lesson, result in teach_all(self.db, self.config, taught):
+        meant = (pair for pair in taught if not _is_a_rules_doing(*pair))
+        for source, lesson, result in teach_all(self.db, self.config, meant):
             if result is Result.NOT_MAIL:
                 self.report(f"{source}: {result}")
             elif lesson.authority == Authority.OPINION:
@@ -188,6 +196,11 @@ class Sources:
 
     def _is_ripe(self, since: float) -> bool:
         return self.now - since >= self.config.training.grace_days * DAY
+
+
+def _is_a_rules_doing(message: StoredMessage, lesson: Lesson) -> bool:
+    is_our_opinion = (lesson.authority, lesson.label) == (Authority.OPINION, "spam")
+    return is_our_opinion and was_tagged_against_its_score(message.raw)
 
 
 def _as_in_a_live_mailbox(message: StoredMessage) -> StoredMessage:

@@ -8,7 +8,7 @@ from spamd.errors import DataError, NoInputError
 from spamd.mail.mail_folders import Report
 from spamd.model import Model
 from spamd.model.folder import ModelFolder
-from spamd.store.batches import set_aside
+from spamd.store.batches import set_aside, set_aside_rolled_back
 from spamd.store.database import transaction
 from spamd.store.history import replace_reputations
 from spamd.store.messages import LabelRow
@@ -31,6 +31,7 @@ class Trainer:
     ) -> None:
         self.suspects: list[Suspect] = []
         self.aged_out = 0
+        self.rolled_back = 0
         self._db = db
         self._training = config.training
         self._run = run
@@ -57,6 +58,8 @@ class Trainer:
         entries, last = stored_entries(self._db), last_published_run(self._db)
         if incumbent and last and self._digests(entries).add_nothing_to(last, incumbent.version):
             return self._run._replace(outcome="set_aside" if self.suspects else "unchanged")
+        if incumbent and self._keeps_rollback(incumbent):
+            return None
         too_old = aged_out([row for row, _ in entries], self._training, now)
         entries = [entry for entry in entries if entry[0].identity not in too_old]
         labelled, timeline = as_examples(self._db, entries, self._training, now)
@@ -82,6 +85,13 @@ class Trainer:
     def _digests(self, entries: Sequence[Entry]) -> Digests:
         return digests_of((row for row, _ in entries), self._training, self._run.started)
 
+    def _keeps_rollback(self, incumbent: Incumbent) -> bool:
+        """Any new label leads to a new model, which must not bring back what the admin went back from."""
+        with transaction(self._db):
+            count = set_aside_rolled_back(self._db, incumbent.version)
+        self.rolled_back += count
+        return bool(count)
+
     def _is_unscreened(self, row: LabelRow) -> bool:
         return row.trusted and row.state == "counted" and row.night in (None, self._run.night)
 
@@ -90,6 +100,10 @@ class Trainer:
         suspects = suspect_batches([each.row for each in new], features)
         if suspects:
             teachers = {(row.source, row.user, row.corrects) for suspect in suspects for row in suspect.rows}
+            # Folders that are mixed up make all of their lessons wrong, corrections or not.
+            teachers |= {
+                (source, user, not corrects) for source, user, corrects in teachers if source == "folder"
+            }
             with transaction(self._db):
                 set_aside(self._db, self._run.night, teachers)
             self.suspects += suspects

@@ -104,6 +104,7 @@ def test_unquoted_domains_on_one_line(load):
         ("metrics:\n\tlisten: null", 2, ["tab"]),
         ("metrics:\n  grace_days: 1\n\tlisten: null", 3, ["tab"]),
         ("profiles:\n  average:\n    tag: 5000", 3, ["profiles.average", "out of order"]),
+        ("profiles:\n  average:\n    tag: 0.9", 3, ["profiles.average", "not probabilities"]),
         ("profiles:\n  average:\n    tag: -1", 3, ["profiles.average.tag", "a number above 0", "never"]),
         ("profiles:\n  average:\n    tag: nan", 3, ["profiles.average.tag", "a number above 0"]),
         ("quarantine:\n  digest_hour: 24", 2, ["a whole number from 0 up to 23"]),

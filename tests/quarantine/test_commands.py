@@ -32,6 +32,7 @@ def quarantine(site):
         (["--sender", "*@example.com"], [2]),
         (["--sender", "shown@example.edu"], [1]),
         (["--since", "2026-03-02"], [2]),
+        (["--before", "0001-01-01"], []),
         (["--before", "2026-03-02"], [1]),
         (["--min-score", "10"], [2]),
         (["--max-score", "10", "--since", "2026-03-01 11:00"], [1]),

@@ -152,14 +152,19 @@ def test_new_labels_cannot_vouch_for_themselves():
     assert "older trusted" in objection(trials(9000, True, -9, 9), SOUND + trials(50, False, -9, 9))
 
 
-def test_a_rollback_stands_until_the_labels_change(trained_learner):
+def test_a_rollback_stands_until_the_admin_accepts_what_was_rolled_back(trained_learner):
     learner, first = trained_learner, trained_learner.models.active()
     learner.night(NEW_HAM, NEW_SPAM)
     assert learner.ctl("model", "rollback").startswith(f"Model {first} is active again")
     assert learner.night(NEW_HAM, NEW_SPAM, days_later=10).run.outcome == "unchanged"
     rows = [json.loads(line) for line in learner.ctl("model", "list", "--json").splitlines()]
     assert [(row["active"], row["ham"]) for row in rows] == [(True, 150), (False, 210)]
-    assert learner.night([newsletter(1)]).run.outcome == "activated"
+    done = learner.site.run("spamd-train", "--quiet", "--ham", learner.saved([newsletter(1)]))
+    assert "Set aside 120 labels that only a rolled-back model had learned" in done.stderr
+    assert learner.models.manifest(learner.models.active()).ham == 151
+    learner.ctl("labels", "accept")
+    night = learner.night()
+    assert (night.rolled_back, learner.models.manifest(learner.models.active()).ham) == (0, 211)
 
 
 def test_a_rollback_during_a_run_stands_too(trained_learner, monkeypatch):
@@ -285,3 +290,10 @@ def test_naming_forgotten_mail_again_says_why_it_is_not_learned(learner):
     assert "since corrected, forgotten or undone: 1." in done.stdout
     learner.ctl("learn", "spam", spam)
     assert "since corrected" not in learner.site.run("spamd-train", "--spam", spam).stdout
+
+
+def test_a_discarded_batch_that_is_redone_is_screened_again(trained_learner):
+    trained_learner.night(*mixed_up(1.0))
+    trained_learner.ctl("labels", "discard")
+    trained_learner.ctl("labels", "redo")
+    assert trained_learner.night().run.outcome == "set_aside"

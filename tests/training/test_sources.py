@@ -6,14 +6,17 @@ import time
 import pytest
 
 from harness import samples
+from spamd.admin.state_checks import check_folders
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError, UsageError
+from spamd.feedback.teaching import teach_message
 from spamd.quarantine.digest_mail import digest_mail
 from spamd.quarantine.holding import Holder
 from spamd.quarantine.layout import State
 from spamd.quarantine.maildir import Quarantine
 from spamd.quarantine.record import Record
 from spamd.store.batches import list_batches
+from spamd.store.corrections import KEPT_PER_USER, recent_corrections
 from spamd.store.database import reading
 from spamd.training.collect import mailbox_mail, stored_mail
 from tests.learning import delivered, newsletter
@@ -325,3 +328,67 @@ def test_a_maildir_file_with_a_from_line_is_read_once_its_name_says_so(users):
     put(users, "alice", b"From someone Mon Jan  5 10:00:00 2026\n" + delivered(MAIL, "spam"))
     users.night()
     assert users.label(MAIL) == "ham"
+
+
+def test_swapped_folders_leave_no_label_and_no_correction_behind(users):
+    maildirs = users.folder / "home/*/Maildir"
+    users.site.configure(training={"ham": [maildirs / ".Junk"], "spam": [maildirs]})
+    ham, missed = samples.ham(20, seed=1), samples.spam(1, seed=1)[0]
+    for raw in ham:
+        put(users, "alice", delivered(raw, "ham"))
+    put(users, "alice/.Junk", delivered(missed, "ham"))
+    assert users.night().run.outcome == "set_aside"
+    assert users.label(missed) is None
+    assert {users.decide(raw).verdict for raw in ham} == {"ham"}
+
+
+def test_mail_that_only_a_list_or_a_correction_tagged_is_not_our_opinion(users):
+    put(users, "alice/.Junk", delivered(MAIL, "spam", score=-3.15))
+    users.night(days_later=4)
+    assert users.label(MAIL) is None
+
+
+@pytest.mark.parametrize("login", ["alice", "alice@example.org"])
+def test_the_night_finds_a_move_out_of_junk_whose_report_was_missed(users, login):
+    users.learn("spam", MAIL, "--user", login, "--source", "imap")
+    file = put(users, "alice/.Junk", delivered(MAIL, "ham"))
+    users.night()
+    move(users, file, "alice")
+    users.night()
+    assert users.label(MAIL) == "ham"
+
+
+def test_an_undo_finds_a_user_under_the_login_and_the_address(users):
+    users.learn("spam", MAIL, "--user", "alice@example.org", "--source", "imap")
+    put(users, "alice/.Junk", delivered(MAIL, "ham"))
+    put(users, "bob/.Junk", newsletter(2))
+    users.night()
+    users.ctl("labels", "undo", "--user", "alice@example.org")
+    assert (users.label(MAIL), users.label(newsletter(2))) == (None, "spam")
+
+
+def test_confirming_other_spam_does_not_use_up_a_users_corrections(users):
+    teach_message(users.config, MAIL, "ham", users=["alice@example.org"])
+    for raw in samples.spam(KEPT_PER_USER, seed=1):
+        teach_message(users.config, raw, "spam", users=["alice@example.org"])
+    with reading(users.site.state_dir) as db:
+        assert [each.label for each in recent_corrections(db, "alice@example.org", "alice")] == ["ham"]
+
+
+def test_a_move_to_confirmed_takes_back_a_release(users):
+    spam, quarantine = samples.spam(1, seed=1)[0], Quarantine(users.config)
+    hold(users, 1, spam)
+    teach_message(users.config, spam, "ham", users=["alice@example.org"])
+    assert users.decide(spam).verdict == "ham"
+    time.sleep(0.02)  # A file's times are coarser than the clock.
+    quarantine.move(quarantine.find("1"), State.confirmed)
+    users.night()
+    assert users.decide(spam).verdict == "spam"
+
+
+def test_the_doctor_names_a_pattern_that_matches_no_folder(users):
+    put(users, "alice/.Junk", MAIL)
+    put(users, "alice", newsletter(2))
+    maildirs = users.folder / "home/*/Maildir"
+    users.site.configure(training={"spam": [maildirs / ".Junk", maildirs / ".junk"], "sent": []})
+    assert [".junk," in finding.text for finding in check_folders(users.config)] == [True]
