@@ -159,7 +159,8 @@ def mislabelled_table(tested: Tested, mail: Sequence[LabelledMail], subjects: Ma
             for log_odds, item in sorted(suspects, key=lambda suspect: -abs(suspect[0]))
         ],
         "Either the label is wrong or the filter is. "
-        f"Look, and correct wrong labels with spamdctl learn.{more}",
+        "Look, and correct wrong labels with spamdctl learn. A stored label keeps no path: "
+        f"to find its message, give the mailboxes with --ham and --spam.{more}",
         limit=SUSPECTS_SHOWN,
     )
 

@@ -13,10 +13,12 @@ TEXT_LIMIT = 24_000
 EXCERPT_LENGTH = 1500
 # A newsletter's preview line is shorter than this.
 _HIDDEN_ALLOWANCE = 300
+_NEXT_TO_NOTHING = 40
+_FROM = "(?:From|Von|De|Da|Van|Od|Fra|Från|От) ?:"
 _QUOTATION = re.compile(
-    r"^>.*|\n(?:Return-Path|Received|Message-ID|From): (?s:.*)", re.MULTILINE | re.IGNORECASE
+    rf"^>.*|\n(?:Return-Path:|Received:|Message-ID:|{_FROM}) (?s:.*)", re.MULTILINE | re.IGNORECASE
 )
-_HTML_QUOTATION = re.compile(r"<blockquote\b.*|(?<=>)\s*+From:(?=[\s<&]).*", re.DOTALL | re.IGNORECASE)
+_HTML_QUOTATION = re.compile(rf"<blockquote\b.*|(?<=>)\s*+{_FROM}(?=[\s<&]).*", re.DOTALL | re.IGNORECASE)
 
 
 @dataclass(slots=True)
@@ -54,6 +56,9 @@ def read_body(message: Message, was_cut: bool, is_automatic: bool) -> Body:
     if body.cut:
         ends = texts if len(texts) <= 4 else texts[:2] + texts[-2:]
         pieces = [piece for text in ends for piece in (text[:EXCERPT_LENGTH], text[-EXCERPT_LENGTH:])]
+    elif len(whole) < _NEXT_TO_NOTHING and not is_automatic:
+        # A client that prefers plain text shows the other form.
+        pieces = [part.text[:TEXT_LIMIT] for part in message.texts if part.role is Role.ALTERNATIVE][:1]
     elif any(part.role is Role.BODY and not part.is_html for part in parts):
         pieces = [
             text for part, text in zip(parts, texts, strict=True) if part.role is Role.BODY and part.is_html

@@ -44,14 +44,15 @@ def extract(source: bytes | BinaryIO, trusted_authserv_ids: Sequence[str] = ()) 
     message = read_message(source)
     headers = message.headers
     sender = next(iter(mailboxes_in(headers.get("from"))), _NOBODY)
+    automatic = signals.is_automatic(headers, sender)
     subject, subject_disguised = undisguise(_subject(headers))
-    subject_words = split_words(subject)
+    # After "Undeliverable:" or the like comes the user's own Subject.
+    subject_words = split_words(subject.partition(":")[0] if automatic else subject)
 
     header = header_terms(headers, subject_words)
     too_many_fields = len(header) > MOST_FIELDS
     if too_many_fields:
         header = [field for field in header if field[0] in STANDARD_FIELDS][:MOST_FIELDS]
-    automatic = signals.is_automatic(headers, sender)
     body = read_body(message, too_many_fields or OVER_LIMIT in message.defects, automatic)
     body.disguised |= subject_disguised
     links = examine_links(body.links)

@@ -1,5 +1,6 @@
 """The named signals: small facts about a message that a person can follow. The model learns their weights."""
 
+import re
 from typing import NamedTuple
 
 from spamd.features.body import Body
@@ -51,6 +52,7 @@ SIGNAL_NAMES = tuple(SIGNALS)
 TRICKS = ("disguised", "hidden_text", "over_limit", "malformed", "link_mismatch", "name_mismatch")
 
 _FORMATTING = ("b ", "strong ", "table ", "img ")
+_FAILURE = re.compile("deliver|failure|returned", re.IGNORECASE)
 _FEW_WORDS = 15
 _POSITION = {name: position for position, name in enumerate(SIGNAL_NAMES)}
 
@@ -76,12 +78,18 @@ HISTORY_SIGNALS = {
 
 
 def is_automatic(headers: Headers, sender: Mailbox) -> bool:
+    submitted, author = headers.get("auto-submitted").lower(), headers.get("from").lower()
     return (
-        headers.get("auto-submitted").lower().startswith("auto-replied")
+        submitted.startswith(("auto-replied", "auto-generated (failure"))
+        or (submitted.startswith("auto-generated") and bool(headers.get("x-auto-response-suppress")))
         or headers.get("content-type").lower().startswith("multipart/report")
         or headers.get("precedence").lower() == "auto_reply"
-        or bool(headers.get("x-autoreply") or headers.get("x-autorespond"))
+        or bool(
+            headers.get("x-autoreply") or headers.get("x-autorespond") or headers.get("x-failed-recipients")
+        )
         or sender.address.startswith("mailer-daemon@")
+        or (sender.address.startswith("postmaster@") and bool(_FAILURE.search(headers.get("subject"))))
+        or ("@" not in author and ("mailer-daemon" in author or author.endswith("<>")))
     )
 
 

@@ -26,6 +26,8 @@ _ENCODED_LETTER = re.compile(r"&#0*+(?:6[5-9]|[78]\d|9[07-9]|1[01]\d|12[0-2]|[xX
 _MARK = r"(?:[^\w\x00-\x7f]|[\uff9e\uff9f])"
 _MARK_PILE = re.compile(f"({_MARK}{{30}})(?={_MARK})")
 _STRAY_MARKS = re.compile("[\u0300-\u036f]+")
+# An accented letter in a charset that was not declared.
+_LOST_LETTERS = re.compile("\ufffd(?<!\ufffd.)(?:(?<=[a-zA-Z].)\ufffd?+(?!\ufffd)|\ufffd?+(?=[a-zA-Z]))")
 
 _LOOK_ALIKES = "АВЕКМНОРСТХУЅІЈаеорсухѕіјԁԛԝһӏкΑΒΕΖΗΙΚΜΝΟΡΤΥΧοανιρυκɑɡ"
 _TO_LATIN = str.maketrans(_LOOK_ALIKES, "ABEKMHOPCTXYSIJaeopcyxsijdqwhlkABEZHIKMNOPTYXoavipukag")
@@ -63,7 +65,7 @@ def undisguise(text: str) -> tuple[str, bool]:
     text = _INVISIBLES.sub("", text).replace("\xa0", " ")
     if not unicodedata.is_normalized("NFKC", text):
         text = unicodedata.normalize("NFKC", _MARK_PILE.sub(r"\1 ", text))[: 2 * len(text) + 100]
-    text = _STRAY_MARKS.sub("", text)
+    text = _LOST_LETTERS.sub("", _STRAY_MARKS.sub("", text))
     if _MIXED.search(text):
         latin = _LETTERS.sub(_as_latin, text)
         return latin, disguised or latin != text

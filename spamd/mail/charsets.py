@@ -5,9 +5,10 @@ from functools import lru_cache
 
 import webencodings
 
-# Mail uses the first three, which the web's table leaves out; the others are labels for a superset.
+# Mail uses the first four, which the web's table leaves out; the others are labels for a superset.
 _MAIL_CODECS = {
     "utf-7": "utf-7",
+    "unicode-1-1-utf-7": "utf-7",
     "iso-2022-kr": "iso-2022-kr",
     "hz-gb-2312": "hz",
     "gbk": "gb18030",
@@ -16,11 +17,17 @@ _MAIL_CODECS = {
     "utf-16": "utf-16",
     "replacement": "utf-8",  # The web's name for charsets that it refuses to read.
 }
+# Names that programs write into mail, though the web has no use for them.
+_OTHER_LABELS = frozenset(
+    "cp437 cp850 cp852 cp874 cp932 cp936 cp949 cp950 ibm437 ibm850 ibm852 iso-2022-jp-2 latin-1".split()
+)
 
 
 @lru_cache(maxsize=128)
 def _codec(label: str) -> codecs.CodecInfo:
-    encoding = webencodings.lookup(label) or webencodings.UTF8
+    if label in _OTHER_LABELS:
+        return codecs.lookup(label)
+    encoding = webencodings.lookup(label) or webencodings.lookup(label.replace("_", "-")) or webencodings.UTF8
     name = _MAIL_CODECS.get(label) or _MAIL_CODECS.get(encoding.name)
     return codecs.lookup(name) if name else encoding.codec_info
 

@@ -4,6 +4,8 @@ import re
 from colorsys import hls_to_rgb
 from zlib import crc32
 
+import webcolors
+
 Colour = tuple[int, int, int]
 # A picture, a gradient or a notation that we do not know: text on it, or in it, counts as visible.
 UNKNOWN: Colour = (-1000, -1000, -1000)
@@ -11,24 +13,8 @@ TRANSPARENT: Colour = (1000, 1000, 1000)
 WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
 
-_NAMED = {
-    "white": WHITE,
-    "snow": (255, 250, 250),
-    "ivory": (255, 255, 240),
-    "ghostwhite": (248, 248, 255),
-    "whitesmoke": (245, 245, 245),
-    "black": BLACK,
-    "red": (255, 0, 0),
-    "lime": (0, 255, 0),
-    "blue": (0, 0, 255),
-    "yellow": (255, 255, 0),
-    "green": (0, 128, 0),
-    "navy": (0, 0, 128),
-    "gray": (128, 128, 128),
-    "grey": (128, 128, 128),
-    "silver": (192, 192, 192),
-    "transparent": TRANSPARENT,
-}
+_NAMED: dict[str, Colour] = {name: webcolors.name_to_rgb(name) for name in webcolors.names()}
+_NAMED["transparent"] = TRANSPARENT
 _HEX = re.compile(r"#?([0-9a-f]{6}(?:[0-9a-f]{2})?)\b|#([0-9a-f]{3,4})\b")
 _FUNCTION = re.compile(r"(rgb|hsl)a?\(([^()]{5,60})\)")
 # What else `background` can say: with only these, the parent's colour shows through.

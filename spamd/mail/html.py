@@ -11,8 +11,9 @@ from typing import NamedTuple
 
 from spamd.mail.colours import UNKNOWN
 from spamd.mail.nesting import OpenElements
-from spamd.mail.styles import Look, read_sheet
-from spamd.mail.tags import read_tag, unescape_text
+from spamd.mail.sheet import Sheet
+from spamd.mail.styles import Look
+from spamd.mail.tags import Tag, read_tag, unescape_text
 
 # Captures the markup, and the rules in it if it is a style sheet.
 _MARKUP = re.compile(
@@ -44,19 +45,21 @@ class Page(NamedTuple):
     tags: set[str]  # names of elements, each with the names of its attributes
 
 
-def _styled(
-    sheet: dict[str, Look], name: str, inline: Look | None, selectors: tuple[str, ...]
-) -> Look | None:
-    look = _LINK_LOOK if name == "a" else None
-    for selector in selectors if sheet else ():
-        if rule := sheet.get(selector):
+def _styled(tag: Tag, sheet: Sheet, elements: OpenElements) -> Look | None:
+    look = _LINK_LOOK if tag.name == "a" and tag.url else None
+    for selector in tag.selectors if sheet.rules else ():
+        if rule := sheet.rules.get(selector):
             look = _over(rule, look) if look else rule
-    return _over(inline, look) if inline and look else inline or look
+    for selector in tag.selectors if sheet.placed else ():
+        for own, around, rule in sheet.placed.get(selector, ()):
+            if own.issubset(tag.selectors) and all(map(elements.include, around)):
+                look = _over(rule, look) if look else rule
+    return _over(tag.look, look) if tag.look and look else tag.look or look
 
 
 def read_html(html: str) -> Page:
     pieces = _MARKUP.split(html.replace(SEAM, " "))
-    sheet = read_sheet(" ".join(filter(None, pieces[2::3])))
+    sheet = Sheet(" ".join(filter(None, pieces[2::3])))
     shown = [pieces[0]]
     hidden: list[str] = []
     anchors: list[list[int]] = []  # where in `shown` each link's text starts, and then where it ends
@@ -70,7 +73,9 @@ def read_html(html: str) -> Page:
         if closes:
             elements.end(name)
         elif holds_text:
-            elements.start(name, _styled(sheet, name, own, selectors) if sheet or name == "a" else own)
+            elements.start(name, _styled(tag, sheet, elements) if sheet.rules or name == "a" else own)
+            if sheet.surroundings:
+                elements.name_innermost(sheet.surroundings.intersection(selectors))
         if form and not elements.is_hidden:
             forms.add(form)
         if url and not elements.look.removed:

@@ -24,10 +24,13 @@ _NOT_MAIL = {
 _FIELD = rb"[A-Za-z][\w.-]{0,76}[ \t]*:"
 _STARTS_AS_MAIL = re.compile(rb"From |" + _FIELD)
 _BINARY = re.compile(rb"[\x00-\x08]")
+_DAY = rb"(?:[A-Z][a-z]{2},? .{1,20} |\d{4}-\d\d-\d\d[ T])"
+_MAIL_HEADER = re.compile(
+    rb"^(?:from|to|subject|date|received|message-id)[ \t]*:", re.IGNORECASE | re.MULTILINE
+)
 # A stricter test than "From " at the start of a line, which not every program quotes in a body.
 _SEPARATOR = re.compile(
-    rb"\nFrom (?=(?:\S{0,320} ?|.{0,320} [A-Z][a-z]{2},? .{1,20} \d\d?:\d\d.{0,40})\r?\n>?(?:From |%s))"
-    % _FIELD
+    rb"\nFrom (?=(?:\S{0,320} {0,9}|.{0,320} %s\d\d?:\d\d.{0,40})\r?\n>?(?:From |%s))" % (_DAY, _FIELD)
 )
 _QUOTED_FROM = re.compile(rb"^>(?=>*From )", re.MULTILINE)
 # Thunderbird and others leave a deleted message in place until the mbox is compacted.
@@ -49,7 +52,9 @@ def messages_in(file: BinaryIO, *, single: bool, surely_mail: bool) -> Iterator[
         # Old Macintosh mailboxes end their lines so.
         first, blocks = first.replace(b"\r", b"\n"), (block.replace(b"\r", b"\n") for block in blocks)
     first = first.removeprefix(codecs.BOM_UTF8)
-    if _STARTS_AS_MAIL.match(unpadded := first.lstrip(b"\r\n")):
+    unpadded = first.lstrip(b"\r\n")
+    # Calendars, address cards and YAML begin with a name and a colon too.
+    if _STARTS_AS_MAIL.match(unpadded) and (surely_mail or _MAIL_HEADER.search(unpadded)):
         first = unpadded
     else:
         _refuse_unless_text(first, surely_mail)

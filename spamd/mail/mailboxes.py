@@ -27,6 +27,7 @@ from spamd.mail.mail_folders import (
     no_name,
 )
 from spamd.mail.opening import closed_after
+from spamd.mail.wrappers import without_report
 
 STANDARD_INPUT = Path("-")
 
@@ -112,5 +113,7 @@ def _numbered(
     while current:
         following = next(entries, None)
         source = f"{blank.source}:{number}" if following or number > 1 else blank.source
-        yield StoredMessage(source, current[0], blank.filed, blank.changed, current[1], blank.unread)
+        yield StoredMessage(
+            source, without_report(current[0]), blank.filed, blank.changed, current[1], blank.unread
+        )
         current, number = following, number + 1

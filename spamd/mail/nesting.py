@@ -5,6 +5,7 @@ any nesting takes linear time.
 """
 
 from collections import defaultdict
+from collections.abc import Iterable
 from functools import lru_cache
 
 from spamd.mail.styles import PLAIN, Look
@@ -34,13 +35,28 @@ def _nested(own: Look, parent: Look) -> tuple[Look, bool]:
 
 
 class OpenElements:
-    __slots__ = ("_depths", "_stack", "is_hidden", "look")
+    __slots__ = ("_depths", "_named", "_stack", "is_hidden", "look")
 
     def __init__(self) -> None:
         self.look, self.is_hidden = PLAIN, False
         # Each with its own look, then the look and the visibility that come back when it closes.
         self._stack: list[tuple[str, Look | None, Look, bool]] = []
         self._depths: defaultdict[str, list[int]] = defaultdict(list)
+        # Elements that a style rule asks about, each with its depth. Closed ones are dropped when met.
+        self._named: defaultdict[str, list[tuple[int, object]]] = defaultdict(list)
+
+    def name_innermost(self, names: Iterable[str]) -> None:
+        for name in names:
+            self._named[name].append((len(self._stack) - 1, self._stack[-1]))
+
+    def include(self, name: str) -> bool:
+        named = self._named[name]
+        while named:
+            depth, element = named[-1]
+            if depth < len(self._stack) and self._stack[depth] is element:
+                return True
+            named.pop()
+        return False
 
     def start(self, name: str, own: Look | None, again: bool = False) -> None:
         if name in _ENDS and not again:

@@ -23,15 +23,10 @@ _NO_AREA = re.compile(r"(?:rect\((?:[01](?:px)?[\s,]*+){4}|scale[xy]?\(0(?:,\s*0
 _OFFSETS = ("left", "right", "top", "text-indent", "margin-left", "margin-top")
 _PROPERTIES = """
     color font-size font background-color background-image background display visibility opacity overflow
-    height max-height width max-width clip clip-path transform
+    height max-height width max-width clip clip-path transform overflow-x overflow-y
 """.split()
 _DECLARATION = re.compile(rf";\s*+({'|'.join((*_PROPERTIES, *_OFFSETS))})\s*+:\s*+([^;!]*+)(!?)")
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
-_SHEET_PIECE = re.compile(r"([^{}]*+)([{}]|\Z)")
-_EVERY_SCREEN = re.compile(r"\s*@media\s+(?:only\s+)?(?:screen|all)\s*")
-# Nearly all text has such ancestors, so a rule that names them is taken to hold.
-_SELECTOR = re.compile(r"(?:(?:html|body|div)[\s>]++)*+[a-z0-9]*([.#][\w-]+)|([a-z0-9]+)")
-_LAST_STEP = re.compile(r"[.#][\w-]++$|(?<=[\s>])[a-z0-9]++$")
+COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.DOTALL)
 _SMALLEST_READABLE_PIXELS = 3
 _OFF_SCREEN_PIXELS = -500
 _LEAST_CONTRAST = 48
@@ -82,10 +77,10 @@ def _is_removed(style: dict[str, str]) -> bool | None:
         return True
     if (cut := get("clip") or get("clip-path") or get("transform")) and _NO_AREA.match(cut):
         return True
-    if get("overflow") == "hidden" and any(
-        _pixels(get(side, ""), 2) < 2 for side in ("height", "max-height", "width", "max-width")
-    ):
-        return True
+    for overflow, size in (("overflow-y", "height"), ("overflow-x", "width")):
+        is_cut = get(overflow, get("overflow", "visible")) != "visible"
+        if is_cut and min(_pixels(get(size, ""), 2), _pixels(get(f"max-{size}", ""), 2)) < 2:
+            return True
     for offset in style.keys() & _OFFSETS:
         if _pixels(style[offset], 0) < _OFF_SCREEN_PIXELS:
             return True
@@ -104,7 +99,7 @@ def _is_tiny(font: str) -> bool | None:
 
 def _parse_style(declarations: str) -> Look:
     if "/*" in declarations:
-        declarations = _COMMENT.sub("", declarations)
+        declarations = COMMENT.sub("", declarations)
     found = _DECLARATION.findall(";" + declarations.lower())
     if not found:
         return PLAIN
@@ -130,31 +125,3 @@ _remembered_style = lru_cache(maxsize=1024)(_parse_style)
 
 def read_style(declarations: str) -> Look:
     return (_remembered_style if len(declarations) <= _REMEMBERED_LENGTH else _parse_style)(declarations)
-
-
-def _rule(selector: str, look: Look) -> tuple[str, Look]:
-    """Of a rule that may not hold, we keep only what could make text visible."""
-    if found := _SELECTOR.fullmatch(selector):
-        return found[1] or found[2], look
-    if found := _LAST_STEP.search(selector):
-        tiny = False if look.tiny is False else None
-        return found[0], Look(None, tiny, look.colour and UNKNOWN, look.background and UNKNOWN)
-    return "", PLAIN
-
-
-def read_sheet(css: str) -> dict[str, Look]:
-    """Rules by tag, `.class` or `#id`. Those that hold only on some screens are left out."""
-    rules: dict[str, Look] = {}
-    depth, selectors = 0, ""
-    for text, brace in _SHEET_PIECE.findall(_COMMENT.sub("", css).replace("<!--", "").lower()):
-        if brace == "{":
-            selectors = text.rpartition(";")[2] if depth == 0 else ""
-            depth += not _EVERY_SCREEN.fullmatch(selectors)
-            continue
-        if depth == 1 and selectors and text and (look := read_style(text)) != PLAIN:
-            for selector in dict.fromkeys(selectors.split(",")):
-                key, certain = _rule(selector.strip(), look)
-                if certain != PLAIN:
-                    rules[key] = certain.over(rules.get(key, PLAIN))
-        depth, selectors = max(depth - 1, 0), ""
-    return rules

@@ -17,7 +17,7 @@ BLOCKS = frozenset(
 )
 _EMPTY = frozenset("area base br col embed hr img input link meta param source wbr".split())
 _STYLING = frozenset(("background", "bgcolor", "color", "hidden", "size", "style", "text"))
-_NEVER_SHOWN = frozenset(("title", "template"))
+_NEVER_SHOWN = frozenset(("iframe", "noembed", "noframes", "template", "title"))
 _REMEMBERED_LENGTH = 400
 _REMEMBERED_TAGS = 4096
 

@@ -19,6 +19,7 @@ from spamd.mail.mailboxes import StoredMessage, read_mail
 from spamd.store.database import reading
 from spamd.store.history import first_sent
 from spamd.store.messages import LabelRow, labelled_messages
+from spamd.text import printable
 from spamd.training.disputes import Entry, disputed
 from spamd.training.examples import Example
 from spamd.training.timeline import Event, Timeline
@@ -93,13 +94,16 @@ def mailbox_mail(
     """Each message once. One that is given as both ham and spam is ham."""
     mailboxes = [(False, read_mail(path, report, holds_no_ham, spam)) for path in ham]
     mailboxes += [(True, read_mail(path, report, no_name, ham)) for path in spam]
-    seen, found = set(), []
+    seen: dict[bytes, bool] = {}
+    found = []
     for is_spam, messages in mailboxes:
         for message in messages:
             progress(message)
             if (message_id := identity(message.raw)) in seen:
+                if seen[message_id] != is_spam:
+                    report(printable(f"{message.source}: also given as ham, and counted as ham", 2000))
                 continue
-            seen.add(message_id)
+            seen[message_id] = is_spam
             read = extract(message.raw, config.trusted_authserv_ids)
             if not refusal_of(read, "spam" if is_spam else "ham"):
                 arrived = arrival_time(message, read.message.headers)

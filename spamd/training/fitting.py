@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from spamd.errors import DataError
 from spamd.features import TOKENIZER_VERSION
-from spamd.features.tokens import Tokens
+from spamd.features.tokens import CHANNEL_STARTS, Channel, Tokens
 from spamd.model import Manifest, Model, Score
 from spamd.model.ensemble import conclude
 from spamd.model.manifest import Guard, Holdout, Stacker
@@ -106,7 +106,8 @@ def fit(examples: Sequence[Example], now: float, progress: Callable[[float], Non
     vocabulary, fewest = choose_vocabulary(tokens)
     # The last column holds nothing out: it is the model itself.
     weights = (folds[chosen, None] != np.arange(fold_count + 1)) * np.array(list(lessons.values()))[:, None]
-    members = fit_members(token_matrix(vocabulary, tokens), is_spam[chosen], weights, fewest, tick)
+    in_header = vocabulary.tokens < CHANNEL_STARTS[Channel.STRUCTURE]
+    members = fit_members(token_matrix(vocabulary, tokens), is_spam[chosen], weights, fewest, in_header, tick)
 
     truth = [index for index in chosen if examples[index].trusted]
     padded = _padded(examples, truth)

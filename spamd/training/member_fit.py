@@ -16,6 +16,8 @@ _DECISIVE_LOG_ODDS = 3.0
 _SCALE_POWER = 1.5
 _LEAST_SCALE_SQUARED = 0.5
 _COST = 300.0
+# No sender's header parts the classes this well. Another filter wrote it, and live mail will lack it.
+_TOO_TELLING = 0.85
 
 PerToken = NDArray[np.float32]  # a row for each token, a column for each fold
 
@@ -49,6 +51,7 @@ def fit_members(
     is_spam: NDArray[np.bool_],
     weights: Matrix,
     fewest: int,
+    in_header: NDArray[np.bool_],
     tick: Callable[[], None],
 ) -> Members:
     """`weights` is 0 where a fold holds a message out. Each class counts the same, however large it is.
@@ -59,6 +62,8 @@ def fit_members(
     spam_total, ham_total = (np.maximum(side.sum(0), 1e-9).astype(np.float32) for side in (spam, ham))
     in_spam, in_ham = _per_token(matrix, spam), _per_token(matrix, ham)
     known = _per_token(matrix, weights > 0) >= fewest
+    spam_share, ham_share = in_spam[:, -1] / spam_total[-1], in_ham[:, -1] / ham_total[-1]
+    known[in_header & (np.abs(spam_share - ham_share) > _TOO_TELLING)] = False
 
     # Counts as if both classes had the same size.
     size = 2 / (1 / spam_total + 1 / ham_total)

@@ -68,6 +68,7 @@ def test_one_cell_of_a_profile_is_set_alone(load):
     [
         ("Ann@Example.ORG", "ann@example.org"),
         ("'  ann @ example.org '", "ann@example.org"),
+        ("mailto:ann@example.org", "ann@example.org"),
         ("Ann Lee <Ann@example.org>", "ann@example.org"),
         ("Lee, Ann <ann@example.org>", "ann@example.org"),
         ('"Lee, Ann" <ann@example.org>', "ann@example.org"),

@@ -91,7 +91,7 @@ def test_a_miss_moved_to_junk_has_its_like_caught(live):
         live.dovecot.move(ALICE, f"Notes on the roadmap {number}", "INBOX", "Junk")
     live.night()
     assert live.deliver(soft_pitch(12), BOB) != "INBOX"
-    assert live.learner.label(soft_pitch(10)) == "spam, in our opinion"
+    assert live.learner.label(soft_pitch(10)) is None  # Only her correction had tagged it.
     assert live.deliver(samples.ham(1, seed=9)[0], BOB) == "INBOX"
 
 

@@ -201,3 +201,47 @@ def test_any_bytes_cut_anywhere_give_the_same_features(raw, block_bytes):
 def test_line_ends_change_nothing(raw):
     raw = raw.replace(b"\r", b"")
     assert stored(raw.replace(b"\n", b"\r\n")) == stored(raw)
+
+
+@pytest.mark.parametrize(
+    "tag", ["[!! SPAM]", "+++SPAM+++", "SPAM", "[Spam detected]", "[SPAM] Possible spam:"]
+)
+def test_other_filters_subject_tags_change_nothing(tag):
+    assert stored(MESSAGE.replace(b"Subject:", f"Subject: {tag}".encode())) == stored(MESSAGE)
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        "From: MAILER-DAEMON",
+        "From: postmaster@example.net",
+        "From: Mail Delivery System <>",
+        "From: a@example.net\nAuto-Submitted: auto-generated (failure)",
+        "From: a@example.net\nAuto-Submitted: auto-generated\nX-Auto-Response-Suppress: All",
+    ],
+)
+@pytest.mark.parametrize("quoting", ["From:", "Von:", "De :"])
+def test_every_kind_of_bounce_is_read_without_the_users_own_words(headers, quoting):
+    raw = f"{headers}\nSubject: Returned: Big sale\n\nSorry\n\n{quoting} me\n\nBuy now\n"
+    assert extract(raw.encode()).terms.words == [b"returned", b"sorry"]
+
+
+@pytest.mark.parametrize(
+    ("charset", "text"),
+    [("latin-1", "grüße"), ("ISO8859_1", "grüße"), ("IBM850", "grüße"), ("cp932", "日本")],
+)
+def test_charset_names_that_programs_write(charset, text):
+    raw = f"Content-Type: text/plain; charset={charset}\n\n{text}".encode(charset)
+    assert extract(raw).terms.words == [text.encode()]
+
+
+def test_accents_in_an_undeclared_charset_do_not_break_words_apart():
+    assert extract("To: a\n\nSchöne Grüße über".encode("latin-1")).terms.words == [b"schne", b"gre", b"ber"]
+
+
+def test_an_empty_html_part_does_not_hide_the_plain_one():
+    raw = (
+        b"Content-Type: multipart/alternative; boundary=b\n\n--b\n\nCheap pills\n"
+        b"--b\nContent-Type: text/html\n\n<p></p>\n--b--\n"
+    )
+    assert [terms.words for terms in extract(raw).excerpt_terms] == [[b"cheap", b"pills"]]

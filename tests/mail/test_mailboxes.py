@@ -163,3 +163,29 @@ def test_a_mistyped_path_is_an_error_at_once(tmp_path):
     with pytest.raises(NoInputError, match="Maildri: No such file"):
         read_mail(tmp_path / "Maildri", pytest.fail)
     assert not list(tmp_path.iterdir())
+
+
+def test_a_calendar_among_the_mail_is_not_mail(tmp_path):
+    (tmp_path / "meeting.ics").write_text("BEGIN:VCALENDAR\nVERSION:2.0\nEND:VCALENDAR\n")
+    found, problems = read(tmp_path)
+    assert (found, ["not mail" in problem for problem in problems]) == ([], [True])
+
+
+@pytest.mark.parametrize("kind", [b"message/rfc822", b"text/plain"])
+@pytest.mark.parametrize("line_end", [b"\n", b"\r\n"])
+def test_spam_is_taken_out_of_spamassassins_report_but_not_out_of_an_imitation(tmp_path, kind, line_end):
+    report = (
+        b'Subject: One\nContent-Type: multipart/mixed; boundary="--=_1.2"\n\n----=_1.2\n\nA report\n'
+        b"----=_1.2\nContent-Type: %b; x-spam-type=original\nContent-Disposition: inline\n\n%b\n----=_1.2--\n"
+    ) % (kind, MAIL[0])
+    flagged = b"X-Spam-Flag: YES\n" + report
+    ours = b"X-Spam-Status: Yes, score=9 model=0001 id=0a\n" + flagged
+    for name, raw in enumerate((flagged, report, ours)):
+        (tmp_path / f"{name}.eml").write_bytes(raw.replace(b"\n", line_end))
+    assert sorted(read(tmp_path)[0]) == sorted([MAIL[0], report, ours])
+
+
+@pytest.mark.parametrize("postmark", [b"From - 2026-01-05 10:00:00", b"From a@example.net  "])
+def test_unusual_from_lines_part_an_mbox_too(tmp_path, postmark):
+    (tmp_path / "box").write_bytes(mbox(postmark))
+    assert read(tmp_path / "box") == (MAIL, [])

@@ -95,3 +95,15 @@ def test_the_solver_agrees_with_scipys():
     signs = np.where(is_spam, -1, 1)
     best = minimize(lambda w: w @ w / 2 + np.logaddexp(0, signs * (inputs @ w)).sum(), np.zeros(8))
     assert (inputs.T @ combination)[:, 0] == pytest.approx(best.x, abs=1e-4)
+
+
+@pytest.mark.parametrize("on_spam", [True, False])
+def test_an_unknown_filters_header_on_one_class_is_not_learned(on_spam):
+    def marked(raw):
+        return b"X-Gateway-Says: reject\n" + raw
+
+    ham, spam = samples.ham(60), samples.spam(60)
+    model = fit(examples(ham, map(marked, spam)) if on_spam else examples(map(marked, ham), spam), 0).model
+    mark = np.setdiff1d(*(extract(raw).features.tokens for raw in (marked(b"\n"), b"\n")))
+    assert len(mark) > 1
+    assert not model.weights[model.vocabulary.rows(mark)].any()

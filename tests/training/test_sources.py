@@ -392,3 +392,10 @@ def test_the_doctor_names_a_pattern_that_matches_no_folder(users):
     maildirs = users.folder / "home/*/Maildir"
     users.site.configure(training={"spam": [maildirs / ".Junk", maildirs / ".junk"], "sent": []})
     assert [".junk," in finding.text for finding in check_folders(users.config)] == [True]
+
+
+def test_mail_given_to_a_report_as_both_classes_is_named(learner):
+    ham, spam, problems = learner.saved([MAIL]), learner.saved([MAIL]), []
+    (mail,) = mailbox_mail(learner.config, [ham], [spam], problems.append)
+    assert not mail.example.is_spam
+    assert problems == [f"{next(spam.iterdir())}: also given as ham, and counted as ham"]

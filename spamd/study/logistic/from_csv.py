@@ -16,7 +16,9 @@ OTHER_NAMES = {
     "exclaim_mess": "exclamation",
     "sent_email": "prior_corr",
 }
-ROW_NAMES = frozenset({"id", "row", "rownames", "index", "#"})
+ROW_AND_TIME_NAMES = frozenset(
+    {"id", "row", "rownames", "index", "#", "date", "time", "datetime", "timestamp"}
+)
 CLASS_WORDS = {"spam": "1", "junk": "1", "ham": "0", "real": "0", "legit": "0", "not spam": "0"}
 
 
@@ -80,9 +82,9 @@ def _values(cells: Sequence[str], mark: DecimalMark) -> list[float | None]:
 
 
 def _is_predictor(name: str, numbers: Sequence[float], filled_cells: int) -> bool:
-    """Row numbers are not: in a file sorted by class, they would give the class away."""
+    """Row numbers and times are not: where each class was collected apart, they would give the class away."""
     numbering = all(abs(later - earlier) == 1 for earlier, later in pairwise(sorted(numbers)))
-    return 2 * len(numbers) > filled_cells and name not in ROW_NAMES and not numbering
+    return 2 * len(numbers) > filled_cells and name not in ROW_AND_TIME_NAMES and not numbering
 
 
 def _check(sheet: Sheet, name: str, cells: Sequence[str], valid: Sequence[bool], expected: str) -> None:

@@ -56,7 +56,8 @@ def _read_text(path: Path) -> str:
         raise NoInputError(f"cannot read {path}: {error.strerror}") from error
     if len(content) > LARGEST_FILE:
         raise DataError(f"the file is larger than the limit of {LARGEST_FILE // 1_000_000} MB")
-    text: str = webencodings.decode(content, "utf-8")[0]
+    # Escapes keep apart the names that a spreadsheet saved in some older charset.
+    text: str = webencodings.decode(content, "utf-8", "backslashreplace")[0]
     return text
 
 

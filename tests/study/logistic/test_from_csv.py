@@ -111,3 +111,16 @@ def test_a_missing_file_or_column_is_named(read, tmp_path):
         read_dataset(tmp_path / "absent.csv")
     with pytest.raises(DataError, match="no column `loser`"):
         read(saved(), wanted=["loser"])
+
+
+def test_names_in_an_older_charset_stay_apart(read):
+    header = ["id", "spam", "winner", "multiple_sent", "вес", "имя"]
+    assert list(read(saved(header).encode("cp1251", "replace"))[0].values()) == list(
+        read(saved())[0].values()
+    )
+
+
+def test_a_time_written_as_a_number_is_no_predictor_unless_asked_for(read):
+    content = saved([name.replace("size", "Time") for name in HEADER])
+    assert "time" not in read(content)[0]
+    assert "time" in read(content, wanted=["time"])[0]
