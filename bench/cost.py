@@ -4,7 +4,6 @@ This process must not import numpy: sharing its pages with our daemon would flat
 """
 
 import statistics
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -15,7 +14,6 @@ from bench.filters.interface import Cost, milter_cost
 from bench.idle_milter import idle_milter
 from bench.mail import paths, prepared
 from bench.tables import print_ratios, print_table, progress
-from bench.usage import run_measured
 from harness.processes import scratch_folder
 
 FLOOR = "do-nothing pymilter"
@@ -69,8 +67,7 @@ def _ratios(costs: dict[str, Cost], training: dict[str, float]) -> Iterator[tupl
         yield "first training's CPU / rspamd + Redis", training[US] / training["rspamd"], 0.5
     if peer := costs.get(bogofilter.BULK):
         yield "bulk `check`'s CPU / bogofilter's", check.cpu_per_message / peer.cpu_per_message, 1.5
-    importing = min(run_measured([sys.executable, "-c", "import numpy"]).wall for _ in check.latencies)
-    one_check = min(check.latencies)
+    importing, one_check = statistics.median(check.yardstick), statistics.median(check.latencies)
     yield f"one `check` / importing numpy ({importing * 1000:.0f} ms)", one_check / importing, 2
 
 

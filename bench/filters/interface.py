@@ -21,6 +21,7 @@ class Cost(NamedTuple):
     cpu_per_message: float
     latencies: list[float]
     pss: int
+    yardstick: Sequence[float] = ()  # Another command's times, each taken right after one of `latencies`.
 
 
 class Trained(NamedTuple):
@@ -58,9 +59,14 @@ def command_cost(
     files: Sequence[Path],
     statuses: Sequence[int],
     env: dict[str, str] | None = None,
+    yardstick: Sequence[str] = (),
 ) -> Cost:
     """CPU and memory in bulk, start-up aside; latency with one run for each message."""
-    singles = [run_measured([*argv, file], statuses, env=env) for file in files[:WARM_UP_MESSAGES]]
+    singles, beside = [], []
+    for file in files[:WARM_UP_MESSAGES]:
+        singles.append(run_measured([*argv, file], statuses, env=env))
+        if yardstick:
+            beside.append(run_measured(yardstick).wall)
     bulk = min((run_measured([*argv, *files], statuses, env=env) for _ in range(3)), key=lambda run: run.cpu)
     start_up = min(run.cpu for run in singles)
-    return Cost((bulk.cpu - start_up) / len(files), [run.wall for run in singles], bulk.peak_pss)
+    return Cost((bulk.cpu - start_up) / len(files), [run.wall for run in singles], bulk.peak_pss, beside)

@@ -1,6 +1,7 @@
 """spamd with its default settings: history, the guard, the quarantine and the decision log are all on."""
 
 import json
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -14,6 +15,7 @@ from harness.site import Site
 DAEMON = "spamd-milter"
 BULK = "spamdctl check"
 HAM_OR_SPAM = (0, 1)
+IMPORT_NUMPY = (sys.executable, "-c", "import numpy")
 
 
 @contextmanager
@@ -32,6 +34,6 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
             served = milter_cost([daemon.process.pid], site.socket, files)
             if daemon.metric("spamd_unscored_total") or daemon.metric("spamd_messages_total") < len(files):
                 raise RuntimeError(f"the daemon did not score every message:\n{daemon.log()[-4000:]}")
-        return {DAEMON: served, BULK: command_cost(check, files, HAM_OR_SPAM)}
+        return {DAEMON: served, BULK: command_cost(check, files, HAM_OR_SPAM, yardstick=IMPORT_NUMPY)}
 
     yield Trained(training.cpu, log_odds, costs)

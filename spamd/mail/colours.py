@@ -2,9 +2,8 @@
 
 import re
 from colorsys import hls_to_rgb
+from functools import cache
 from zlib import crc32
-
-import webcolors
 
 Colour = tuple[int, int, int]
 # A picture, a gradient or a notation that we do not know: text on it, or in it, counts as visible.
@@ -13,8 +12,6 @@ TRANSPARENT: Colour = (1000, 1000, 1000)
 WHITE: Colour = (255, 255, 255)
 BLACK: Colour = (0, 0, 0)
 
-_NAMED: dict[str, Colour] = {name: webcolors.name_to_rgb(name) for name in webcolors.names()}
-_NAMED["transparent"] = TRANSPARENT
 _HEX = re.compile(r"#?([0-9a-f]{6}(?:[0-9a-f]{2})?)\b|#([0-9a-f]{3,4})\b")
 _FUNCTION = re.compile(r"(rgb|hsl)a?\(([^()]{5,60})\)")
 # What else `background` can say: with only these, the parent's colour shows through.
@@ -23,6 +20,13 @@ _NO_COLOUR = re.compile(
 )
 LENGTH = re.compile(r"(-?\d{0,9}\.?\d{1,9})([a-z%]*)")
 _LEAST_OPACITY = 0.1
+
+
+@cache
+def _named() -> dict[str, Colour]:
+    import webcolors  # On use, for a fast start.
+
+    return {"transparent": TRANSPARENT, **{name: webcolors.name_to_rgb(name) for name in webcolors.names()}}
 
 
 def read_colour(value: str) -> Colour | None:
@@ -39,7 +43,7 @@ def read_colour(value: str) -> Colour | None:
         return _from_function(found[1], LENGTH.findall(found[2]))
     name = value.partition(" ")[0]
     # A name that we do not know differs from every colour but itself.
-    return _NAMED.get(name) or ((crc32(name.encode()), -1000, 0) if name.isalpha() else UNKNOWN)
+    return _named().get(name) or ((crc32(name.encode()), -1000, 0) if name.isalpha() else UNKNOWN)
 
 
 def _from_function(name: str, arguments: list[tuple[str, str]]) -> Colour:
