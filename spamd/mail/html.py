@@ -50,10 +50,9 @@ def _styled(tag: Tag, sheet: Sheet, elements: OpenElements) -> Look | None:
     for selector in tag.selectors if sheet.rules else ():
         if rule := sheet.rules.get(selector):
             look = _over(rule, look) if look else rule
-    for selector in tag.selectors if sheet.placed else ():
-        for own, around, rule in sheet.placed.get(selector, ()):
-            if own.issubset(tag.selectors) and all(map(elements.include, around)):
-                look = _over(rule, look) if look else rule
+    for own, around, rule in sheet.placed_rules(tag.selectors) if sheet.placed else ():
+        if own.issubset(tag.selectors) and all(map(elements.include, around)):
+            look = _over(rule, look) if look else rule
     return _over(tag.look, look) if tag.look and look else tag.look or look
 
 

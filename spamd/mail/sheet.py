@@ -16,6 +16,7 @@ _ONLY_NAMES = re.compile(r"[\w.#>\s-]{1,200}")
 _NAME = re.compile(r"[.#]?[\w-]++")
 _MOST_NAMES = 8
 _MOST_PLACED_RULES = 8
+_MOST_CHECKS = 10_000
 
 
 class PlacedRule(NamedTuple):
@@ -29,12 +30,13 @@ class PlacedRule(NamedTuple):
 class Sheet:
     """Rules by name: a tag, `.class` or `#id`. Those that hold only on some screens are left out."""
 
-    __slots__ = ("placed", "rules", "surroundings")
+    __slots__ = ("_checks", "placed", "rules", "surroundings")
 
     def __init__(self, css: str) -> None:
         self.rules: dict[str, Look] = {}
         self.placed: dict[str, list[PlacedRule]] = {}
         self.surroundings: set[str] = set()
+        self._checks = 0
         depth, selectors = 0, ""
         for text, brace in _PIECE.findall(COMMENT.sub("", css).replace("<!--", "").lower()) if css else ():
             if brace == "{":
@@ -45,6 +47,14 @@ class Sheet:
                 for selector in dict.fromkeys(_ATTRIBUTE_TEST.sub(_as_name, selectors).split(",")):
                     self._add(selector.strip(), look)
             depth, selectors = max(depth - 1, 0), ""
+
+    def placed_rules(self, names: tuple[str, ...]) -> list[PlacedRule]:
+        """Those that may hold for an element. A page has a limit: rules times elements can be millions."""
+        rules = [rule for name in names for rule in self.placed.get(name, ())]
+        self._checks += len(rules)
+        if self._checks > _MOST_CHECKS:
+            self.placed, self.surroundings = {}, set()
+        return rules
 
     def _add(self, selector: str, look: Look) -> None:
         if found := _PLAIN_SELECTOR.fullmatch(selector):

@@ -117,3 +117,8 @@ def test_links_and_images():
         '<a href="http://a.example/?x=1&amp;y">see <b>this</b></a> not this <img src=//b.example/i>'
     )
     assert (page.links, page.images) == ([Link("http://a.example/?x=1&y", "see this")], ["//b.example/i"])
+
+
+def test_rules_about_ancestors_are_checked_only_so_often():
+    page = "<style>.w i {display:none}</style><p class=w><i>early</i>" + "<i></i>" * 10_000 + "<i>late</i>"
+    assert shown(page) == ["late"]
