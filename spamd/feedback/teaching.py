@@ -121,6 +121,7 @@ def _record(db: Connection, prepared: _Prepared) -> Result:
     if _label(lessons.lessons_about(db, message_id)) != lesson.label:
         return Result.OVERRULED
     if (lesson.user, lesson.source) == (SITE, "quarantine") and before != lesson.label:
+        # The night may find a review late, so it ends corrections only if it has changed the label.
         withdraw_corrections(db, message_id, SITE)
     return Result.KNOWN if before == lesson.label else Result.RELABELLED if before else Result.LEARNED
 

@@ -5,7 +5,9 @@ from functools import lru_cache
 
 import webencodings
 
-# Mail uses the first four, which the web's table leaves out; the others are labels for a superset.
+# Programs write these into mail, though the web has no use for them.
+_PYTHON_LABELS = "cp437 cp850 cp852 cp874 cp932 cp936 cp949 cp950 ibm437 ibm850 ibm852 iso-2022-jp-2 latin-1"
+# Mail uses the first four, which the web's table leaves out; the next are labels for a superset.
 _MAIL_CODECS = {
     "utf-7": "utf-7",
     "unicode-1-1-utf-7": "utf-7",
@@ -16,17 +18,12 @@ _MAIL_CODECS = {
     "iso-2022-jp": "iso-2022-jp-ext",
     "utf-16": "utf-16",
     "replacement": "utf-8",  # The web's name for charsets that it refuses to read.
+    **{label: label for label in _PYTHON_LABELS.split()},
 }
-# Names that programs write into mail, though the web has no use for them.
-_OTHER_LABELS = frozenset(
-    "cp437 cp850 cp852 cp874 cp932 cp936 cp949 cp950 ibm437 ibm850 ibm852 iso-2022-jp-2 latin-1".split()
-)
 
 
 @lru_cache(maxsize=128)
 def _codec(label: str) -> codecs.CodecInfo:
-    if label in _OTHER_LABELS:
-        return codecs.lookup(label)
     encoding = webencodings.lookup(label) or webencodings.lookup(label.replace("_", "-")) or webencodings.UTF8
     name = _MAIL_CODECS.get(label) or _MAIL_CODECS.get(encoding.name)
     return codecs.lookup(name) if name else encoding.codec_info

@@ -23,4 +23,5 @@ def without_report(raw: bytes) -> bytes:
         return raw
     divider = b"\n--" + boundary.encode()
     found = re.search(re.escape(divider) + _PART_HEADERS, raw)
-    return raw[found.end() :].partition(divider + b"--")[0] or raw if found else raw
+    original = raw[found.end() :].partition(divider + b"--")[0] if found else b""
+    return original or raw

@@ -28,15 +28,11 @@ def list_batches(db: Connection) -> list[Batch]:
     return [Batch(*row) for row in db.execute(query)]
 
 
-def _lessons_in(db: Connection, batches: Collection[Batch]) -> list[int]:
-    wanted = {(batch.night, batch.source, batch.user, batch.state) for batch in batches}
-    rows = db.execute('SELECT id, night, source, "user", state FROM lessons').fetchall()
-    return [row[0] for row in rows if row[1:] in wanted]
-
-
 def change_batches(db: Connection, batches: Collection[Batch], state: State) -> None:
     """Lessons that are to count again become new ones of the next run, which screens them."""
-    ids = _lessons_in(db, batches)
+    wanted = {(batch.night, batch.source, batch.user, batch.state) for batch in batches}
+    rows = db.execute('SELECT id, night, source, "user", state FROM lessons').fetchall()
+    ids = [row[0] for row in rows if row[1:] in wanted]
     if state == "counted":
         db.executemany("UPDATE lessons SET night = NULL WHERE id = ?", ((number,) for number in ids))
     change_lessons(db, ids, state)
