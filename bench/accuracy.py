@@ -6,8 +6,17 @@ from pathlib import Path
 from statistics import fmean
 
 from bench import padding
-from bench.mail import FOLDS, Labelled, folds_of, paths, prepared
-from bench.scoring import ACCURACY_COLUMNS, accuracy_cells, decide, figures, ranking_error, trained_site
+from bench.mail import Labelled, paths, prepared
+from bench.scoring import (
+    ACCURACY_COLUMNS,
+    FOLDS,
+    accuracy_cells,
+    decide,
+    figures,
+    folds_of,
+    ranking_error,
+    trained_site,
+)
 from bench.tables import print_table, progress
 from harness.processes import scratch_folder
 from harness.site import Site

@@ -7,10 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from harness.corpora import corpus
-from spamd.features import extract
-from spamd.training.folds import assign_folds
 
-FOLDS = 5
 FOLDED_VALUE = rb":.*\n(?:[ \t].*\n)*"
 VERDICT_HEADER = re.compile(
     rb"^[\w-]*(?:spam|bogosity|foff|mailscanner|virus|amavis|razor|pyzor|score)[\w-]*" + FOLDED_VALUE,
@@ -53,12 +50,6 @@ def prepared(name: str, folder: Path, limit: int | None = None) -> list[Labelled
 
 def paths(mail: Iterable[Labelled]) -> list[Path]:
     return [message.path for message in mail]
-
-
-def folds_of(mail: Sequence[Labelled]) -> list[int]:
-    """Each message's fold, with near-duplicates kept in one."""
-    features = [extract(path.read_bytes()).features for path in paths(mail)]
-    return list(assign_folds(features, [message.is_spam for message in mail], FOLDS).tolist())
 
 
 def linked(files: Sequence[Path], folder: Path) -> Path:

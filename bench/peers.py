@@ -11,7 +11,8 @@ from pathlib import Path
 import click
 
 from bench.filters import FILTERS, US, filter_option, limit_option
-from bench.mail import FOLDS, Labelled, folds_of, paths, prepared
+from bench.mail import Labelled, paths, prepared
+from bench.scoring import FOLDS, folds_of
 from bench.tables import print_ratios, print_table, progress
 from harness import CHECKOUT
 from harness.cache import cached_folder

@@ -3,14 +3,23 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from bench.mail import Labelled, class_folders
+from bench.mail import Labelled, class_folders, paths
 from harness.site import Site
 from spamd.config import load_config
 from spamd.engine import Decision, Engine
+from spamd.features import extract
 from spamd.policy.costs import COSTS, confusion
 from spamd.policy.ranking import auc
+from spamd.training.folds import assign_folds
 
+FOLDS = 5
 ACCURACY_COLUMNS = ["(1−AUC)%", "TCR at λ = 1 / 9 / 999", "real mail blocked", "spam passed"]
+
+
+def folds_of(mail: Sequence[Labelled]) -> list[int]:
+    """Each message's fold, with near-duplicates kept in one."""
+    features = [extract(path.read_bytes()).features for path in paths(mail)]
+    return list(assign_folds(features, [message.is_spam for message in mail], FOLDS).tolist())
 
 
 def teach(site: Site, mail: Sequence[Labelled], folder: Path) -> bool:
