@@ -1,6 +1,10 @@
-"""Log odds as a probability. Apart from the model, so that listing held mail does not load numpy."""
+"""Log odds: their landmarks, and as a probability. Apart from the model, so that they need no numpy."""
 
 import math
+
+# Above these the default profile tags.
+LIKELY = math.log(9)
+SURE = math.log(99)
 
 
 def probability_of(log_odds: float) -> float:

@@ -4,7 +4,6 @@ The daemon, `check` and `explain` all take these steps. Only `adjusted` changes 
 `Engine._capped` softens an action. The engine knows no MTA and changes nothing.
 """
 
-import math
 import time
 from collections.abc import Callable, Iterable
 from typing import BinaryIO, NamedTuple
@@ -20,6 +19,7 @@ from spamd.model.folder import ModelFolder
 from spamd.model.history import HISTORY_PRIORS, History
 from spamd.model.layers import Layer
 from spamd.model.stacker import signal_values
+from spamd.odds import LIKELY
 from spamd.policy.actions import Action, harshest, mildest
 from spamd.policy.costs import threshold
 from spamd.policy.rulebook import Terms
@@ -27,8 +27,7 @@ from spamd.policy.rules import Ruling, action_for, rule
 from spamd.sender.evidence import Evidence
 
 _NO_ENVELOPE = Envelope()
-# Just past the odds of 9 at which the default profile tags.
-_FLOOR = math.log(10)
+_FLOOR = LIKELY + 0.1
 _WORTH_MENTIONING = 0.5
 
 
@@ -157,7 +156,7 @@ class Engine:
         tag = self.config.profiles.named(terms.profile).tag
         required = 0 if tag == "never" else threshold(tag)
         log_odds, reasons = adjusted(shared, floor, layer, features.tokens, recalled.evidence, required)
-        ruling = rule(self.config, terms, log_odds, correction, features.gtube)
+        ruling = rule(self.config, terms, log_odds, correction, features.gtube, has_model=score is not None)
         action, cap = self._capped(ruling, terms, scored)
         reasons = (*ruling.reasons, *cap, *reasons)
         if score is None:
@@ -173,10 +172,6 @@ class Engine:
     def _capped(self, ruling: Ruling, terms: Terms, scored: Scored) -> tuple[Action, tuple[str, ...]]:
         """The action, as far as the site allows it and the evidence bears it, and the guard's reason."""
         action = mildest(ruling.action, Action(self.config.policy.harshest_action))
-        is_unsure = max(scored.log_odds or 0, _FLOOR if scored.floor else 0) <= threshold(9)
-        if self.model is None and is_unsure and ruling.by_score and "CORRECTED_SPAM" not in ruling.reasons:
-            # Much real mail has some flaw that the sender checks rate a little above even odds.
-            return Action.ACCEPT, ()
         if action.severity <= Action.TAG.severity:
             return action, ()
         if self.recall.is_faulty:

@@ -17,7 +17,7 @@ from spamd.config import Config
 from spamd.engine import Decision
 from spamd.engine.reputation import about_our_mail, excused, keys_of, own_key
 from spamd.errors import NoInputError
-from spamd.features import TOKENIZER_VERSION, ParsedMessage, extract
+from spamd.features import TOKENIZER_VERSION, Features, ParsedMessage, extract
 from spamd.learning.reports import LabelReport, Result
 from spamd.learning.words import Person, last_words, people, speaks_for_all, strongest
 from spamd.mail.headers import read_headers
@@ -30,7 +30,7 @@ from spamd.store import events
 from spamd.store.database import Database, writing
 from spamd.store.decisions import decisions_by_identity
 from spamd.store.events import Authority, Label, LabelEvent
-from spamd.store.history import among_sent
+from spamd.store.history import Keys, among_sent
 from spamd.store.messages import CachedMessage, ReaderVersion, cache_message, identities_like, read_by
 from spamd.users import DIGEST_SENDER, SITE, user_name
 
@@ -45,6 +45,14 @@ class _Prepared(NamedTuple):
     # Unless this reader has read it before: the message, and its sketch.
     fresh: tuple[CachedMessage, bytes] | None = None
     refusal: Result | None = None
+
+
+class _Verdict(NamedTuple):
+    """The one that we delivered a message with."""
+
+    label: Literal["ham", "spam"]
+    # With no model, by the sender checks alone.
+    by_sender: bool = False
 
 
 def record_all(
@@ -104,7 +112,18 @@ def refusal_of(parsed: ParsedMessage, label: Label) -> Result | None:
     return None if parsed.headers.fields else Result.NOT_MAIL
 
 
-def evidence_of(db: Database, config: Config, message_identity: bytes, parsed: ParsedMessage) -> Evidence:
+def as_scored(
+    db: Database, config: Config, message_identity: bytes, parsed: ParsedMessage
+) -> tuple[Keys, Features, Evidence]:
+    """A stored message as the engine would score it, so that features mean the same in training."""
+    keys, evidence = keys_of(parsed), _evidence(db, config, message_identity, parsed)
+    if not (parsed.without_quotation or evidence.shows_forgery):
+        return keys, parsed.features, evidence
+    sent = among_sent(db, (own_key(parsed), *keys.replies))
+    return keys, (about_our_mail(parsed, sent) or parsed).features, excused(evidence, parsed, sent)
+
+
+def _evidence(db: Database, config: Config, message_identity: bytes, parsed: ParsedMessage) -> Evidence:
     """What the daemon saw, while its decision is kept; else what the site's trace headers record."""
     rows = decisions_by_identity(db, message_identity, 1)
     logged = msgspec.msgpack.decode(rows[0].details, type=Decision).evidence if rows else None
@@ -115,13 +134,13 @@ def evidence_of(db: Database, config: Config, message_identity: bytes, parsed: P
 def event_of(message_identity: bytes, raw: bytes, report: LabelReport, now: float) -> LabelEvent:
     """What a message's place means depends on the verdict that we delivered it with."""
     label, user, source, acted, manner, unread = report
-    verdict = "spam" if source == "quarantine" else _our_verdict(raw)
-    agrees = verdict is not None and verdict.endswith(label)
+    verdict = _Verdict("spam") if source == "quarantine" else _our_verdict(raw)
+    agrees = verdict is not None and verdict.label == label
     # Mail clients move tagged mail into Junk by themselves.
     is_placed = manner == "filed" or (source, label) == ("imap", "spam")
-    if is_placed and agrees:
+    if is_placed and verdict and agrees:
         # The sender checks read no words, so what they tagged is news to a model of words.
-        authority = Authority.AUTOLEARN if verdict == "spam" else Authority.KEPT
+        authority = Authority.KEPT if label == "ham" or verdict.by_sender else Authority.AUTOLEARN
         unread |= label == "spam"
     elif is_placed and unread and label == "ham" and verdict:
         authority = Authority.AUTOLEARN
@@ -136,15 +155,13 @@ def event_of(message_identity: bytes, raw: bytes, report: LabelReport, now: floa
     )
 
 
-def _our_verdict(raw: bytes) -> Literal["ham", "spam", "sender's spam"] | None:
+def _our_verdict(raw: bytes) -> _Verdict | None:
     """None for mail that we did not filter, even if another filter did."""
     for status in read_headers(raw)[0].all("x-spam-status") if b"model=" in raw else ():
         if found := _OUR_STATUS.match(status):
-            if found[1] == "No":
-                return "ham"
-            return (
-                "sender's spam" if found[3] == "none" and not _TAGGED_BY_A_RULE.search(found[2]) else "spam"
-            )
+            answer, reasons, model = found.groups()
+            by_sender = model == "none" and not _TAGGED_BY_A_RULE.search(reasons)
+            return _Verdict("spam" if answer == "Yes" else "ham", by_sender)
     return None
 
 
@@ -162,18 +179,10 @@ def _prepare(
     parsed = extract(message.raw)
     if refusal := refusal_of(parsed, event.label):
         return _Prepared(message.source, event, refusal=refusal)
-    evidence = evidence_of(db, config, event.identity, parsed)
-    keys = keys_of(parsed)
-    if parsed.without_quotation or evidence.shows_forgery:
-        sent = among_sent(db, (own_key(parsed), *keys.replies))
-        evidence, parsed = excused(evidence, parsed, sent), about_our_mail(parsed, sent) or parsed
-    cached = CachedMessage(
-        arrival_time(message, parsed.headers),
-        keys,
-        parsed.features.to_bytes(),
-        msgspec.msgpack.encode(evidence),
-    )
-    return _Prepared(message.source, event, (cached, parsed.features.sketch))
+    keys, features, evidence = as_scored(db, config, event.identity, parsed)
+    arrived = arrival_time(message, parsed.headers)
+    cached = CachedMessage(arrived, keys, features.to_bytes(), msgspec.msgpack.encode(evidence))
+    return _Prepared(message.source, event, (cached, features.sketch))
 
 
 def _record(db: Database, event: LabelEvent, directory: Directory, location: str) -> Result:
@@ -191,23 +200,24 @@ def _record(db: Database, event: LabelEvent, directory: Directory, location: str
     earlier, own = ([each for each in some if each not in pending] for some in (earlier, own))
 
     if not _only_repeats(event, own, {before, _label_for(SITE, earlier, person)}):
-        ended = (
-            earlier
-            if speaks_for_all(event)
-            else own
-            if event.source in ("learn", "imap", "quarantine")
-            else []
-        )
-        events.end_corrections(db, (each.id for each in ended if each.label != event.label))
+        if event.source in ("learn", "imap", "quarantine"):
+            overruled = earlier if speaks_for_all(event) else own
+            events.end_corrections(db, (each.id for each in overruled if each.label != event.label))
         events.add_event(db, event, location if event.source != "quarantine" else "")
         earlier.append(event)
+    return _result(event, before, _label_for(event.user, earlier, person))
+
+
+def _result(event: LabelEvent, before: Label | None, after: Label | None) -> Result:
     if event.label == "forget":
         return Result.FORGOTTEN
     if event.authority == Authority.AUTOLEARN:
         return Result.AUTOLEARNED
-    if _label_for(event.user, earlier, person) != event.label:
+    if after != event.label:
         return Result.OVERRULED
-    return Result.KNOWN if before == event.label else Result.RELABELLED if before else Result.LEARNED
+    if before is None:
+        return Result.LEARNED
+    return Result.KNOWN if before == after else Result.RELABELLED
 
 
 def _label_for(user: str, about: Sequence[LabelEvent], person: Person) -> Label | None:

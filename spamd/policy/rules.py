@@ -5,6 +5,7 @@ from typing import Literal, NamedTuple
 
 from spamd.config import Config
 from spamd.config.policy import Costs
+from spamd.odds import LIKELY
 from spamd.policy.actions import Action, harshest
 from spamd.policy.costs import threshold
 from spamd.policy.rulebook import Terms
@@ -49,10 +50,14 @@ def rule(
     log_odds: float | None,
     correction: Literal["ham", "spam"] | None = None,
     gtube: bool = False,
+    *,
+    has_model: bool = True,
 ) -> Ruling:
     """`correction` is what this user lately said of a message like this one."""
     costs = config.profiles.named(terms.profile)
-    required = threshold(costs.tag) if costs.tag != "never" else math.inf
+    # Much real mail has some flaw that the sender checks alone rate a little above even odds.
+    least = 0 if has_model else LIKELY
+    required = max(threshold(costs.tag), least) if costs.tag != "never" else math.inf
     utmost = action_for(math.inf, costs)
     own = ("OWN_LIST",) if terms.own else ()
     if terms.listed == "unfiltered":
@@ -71,7 +76,7 @@ def rule(
             return Ruling(Action.TAG, required, ("CORRECTED_SPAM",))
         return Ruling(Action.ACCEPT, required, ("ALLOW_LIST", *own))
 
-    earned = Action.ACCEPT if log_odds is None else action_for(log_odds, costs)
+    earned = action_for(log_odds, costs) if log_odds is not None and log_odds > least else Action.ACCEPT
     ignored = ("ALLOW_IGNORED",) if terms.allow_ignored else ()
     if correction == "spam":
         return Ruling(harshest(earned, Action.TAG), required, ("CORRECTED_SPAM", *ignored), by_score=True)

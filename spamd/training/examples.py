@@ -15,14 +15,12 @@ from spamd.engine.reputation import (
     REGULAR,
     REGULAR_FROM,
     SPAM,
-    about_our_mail,
     history_of,
-    keys_of,
     marked_keys,
     sent_keys,
 )
 from spamd.features import Features, extract
-from spamd.learning.events import evidence_of, refusal_of
+from spamd.learning.events import as_scored, refusal_of
 from spamd.learning.words import people
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import Report, StoredMessage, arrival_time, read_mail
@@ -160,11 +158,8 @@ def mailbox_mail(
                 continue
             seen[key], parsed = is_spam, extract(stored.raw)
             if not refusal_of(parsed, "spam" if is_spam else "ham"):
-                arrived, features = (
-                    arrival_time(stored, parsed.headers),
-                    (about_our_mail(parsed, sent) or parsed).features,
-                )
-                message = Message(arrived, keys_of(parsed), features, evidence_of(db, config, key, parsed))
+                arrived = arrival_time(stored, parsed.headers)
+                message = Message(arrived, *as_scored(db, config, key, parsed))
                 found.append((arrived, key, stored.source, is_spam, message))
     timeline = Timeline(((each.arrived + _SORTING_DELAY, is_spam, each) for *_, is_spam, each in found), sent)
     return [

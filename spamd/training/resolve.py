@@ -14,13 +14,14 @@ from spamd.config.fields import DAY
 from spamd.config.training import TrainingSection
 from spamd.features import Features
 from spamd.learning.words import Person, last_words, strongest
+from spamd.odds import LIKELY, SURE
 from spamd.sender.evidence import Evidence
 from spamd.store.events import Authority, LabelEvent, Reason
 from spamd.store.history import Keys
 from spamd.store.runs import OutOfFold
 from spamd.training.fit.folds import near_duplicate_groups
 from spamd.training.layers import Background, Scored
-from spamd.training.support import SURE, TAGGED, Claim, supported_ham, supported_spam
+from spamd.training.support import Claim, supported_ham, supported_spam
 from spamd.users import SITE
 
 _WEIGHED = (Reason.SHARED, Reason.UNSUPPORTED, Reason.DOUBTFUL)
@@ -140,7 +141,7 @@ def _reason(
         return Reason.WAITING
     if word.authority == Authority.AUTOLEARN:
         # Not mail that only a list or one user's own word had tagged.
-        is_ours = witness and witness.log_odds[word.identity] > TAGGED and site.training.opinion_weight
+        is_ours = witness and witness.log_odds[word.identity] > LIKELY and site.training.opinion_weight
         return Reason.AUTOLEARN if is_ours else Reason.DOUBTFUL
     if not witness or word.state == "accepted" or witness.learned.get(word.identity, (None,))[0] == is_spam:
         return Reason.SHARED
@@ -207,7 +208,7 @@ def _wanted(
         user = site.person(word.user)
         # What lay in Junk before we came may be another filter's doing.
         is_by_hand = first_run.setdefault(user, word.run) != word.run or word.corrects
-        is_miss = word.label == "spam" and witness.log_odds[word.identity] <= TAGGED
+        is_miss = word.label == "spam" and witness.log_odds[word.identity] <= LIKELY
         if is_by_hand and is_miss and word.authority == Authority.STATED:
             junked[user] += 1
     return {

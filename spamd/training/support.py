@@ -3,16 +3,15 @@
 Each question is put to a layer that has not seen the label.
 """
 
-import math
 from collections import Counter
 from collections.abc import Container, Sequence
 from typing import NamedTuple
 
 from spamd.model.layers import UNLIKE
+from spamd.odds import LIKELY, SURE
 from spamd.store.events import Authority, LabelEvent
 from spamd.training.layers import Background, Scored, fit_layer
 
-TAGGED, SURE = math.log(9), math.log(99)
 _ALIKE = 0.25
 _USER_FOLDS = 10
 _FOLDS = 3
@@ -35,7 +34,7 @@ def supported_spam(
     voices = _voices(contested, kept, background)
     return [
         *(claim for claim in sure if (claim.user, claim.mail.kind) not in doubted),
-        *(claim for claim in contested if voices[claim.event.id] + (claim.mail.log_odds > TAGGED) >= 2),
+        *(claim for claim in contested if voices[claim.event.id] + (claim.mail.log_odds > LIKELY) >= 2),
     ]
 
 
@@ -56,9 +55,9 @@ def supported_ham(
     tagged, worthwhile = [], []
     for claim in claims:
         event, _, (tokens, _, log_odds, _) = claim
-        if log_odds > TAGGED and event.authority == Authority.STATED:
+        if log_odds > LIKELY and event.authority == Authority.STATED:
             tagged += [claim] if event.id in vouched else []
-        elif event.id in vouched or (layer.applied(tokens, log_odds) if layer else log_odds) > TAGGED:
+        elif event.id in vouched or (layer.applied(tokens, log_odds) if layer else log_odds) > LIKELY:
             worthwhile.append(claim)
     voices = _voices(tagged, (), background)
     spam = [*(each for each in background.mail if each.is_spam), *new_spam]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 from spamd.learning.words import Person
 from spamd.model.layers import Layer
+from spamd.odds import SURE
 from spamd.store.events import Authority, Reason
 from spamd.store.history import NO_KEY
 from spamd.store.runs import OutOfFold
 from spamd.training.layers import Background, Scored, fit_layer
 from spamd.training.resolve import Audience, Label, Message
-from spamd.training.support import SURE
 from spamd.users import SITE
 
 _IN_FORCE = (Reason.SHARED, Reason.UNSUPPORTED, Reason.OVERRULED, Reason.DOUBTFUL)

@@ -16,6 +16,7 @@ from spamd.model.history import NO_HISTORY, History
 from spamd.sender.evidence import UNKNOWN, Evidence
 from spamd.store.database import database_path
 from spamd.store.events import CORRECTIONS_PER_USER
+from spamd.training.examples import mailbox_mail
 from tests.learning import newsletter
 
 ALICE, BOB, FRIEND = "alice@example.org", "bob@example.org", "friend@example.net"
@@ -287,3 +288,11 @@ def test_with_no_model_a_small_flaw_is_not_tagged_even_by_the_aggressive_profile
         learner.decide(newsletter(1), evidence=Evidence((name,))) for name in ("helo_bad", "spamcop")
     )
     assert (small.log_odds > 0, small.action, large.action) == (True, "accept", "tag")
+
+
+def test_eval_excuses_our_own_mail_from_a_list_as_the_daemon_does(learner, monkeypatch):
+    monkeypatch.setattr(events, "evidence_from_trace", lambda *_: Evidence(("own_domain_forged", "tls")))
+    write_to(learner, FRIEND)
+    back = samples.message(sender=ALICE, headers={"Message-ID": "<ours@example.org>"})
+    (mail,) = mailbox_mail(learner.config, [learner.saved([back])], [], print)
+    assert mail.example.evidence.signals == ("tls",)

@@ -45,3 +45,9 @@ def test_lists_and_corrections(terms, score, correction, expected, by_score):
     ruling = rule(Config(), Terms("average", **terms), score, correction)
     assert [ruling.action, *ruling.reasons] == expected.split()
     assert ruling.by_score is by_score
+
+
+@pytest.mark.parametrize(("score", "action"), [(1.5, "accept"), (2.5, "quarantine")])
+def test_with_no_model_even_the_aggressive_profile_needs_likely_spam(score, action):
+    ruling = rule(Config(), Terms("aggressive"), score, has_model=False)
+    assert (ruling.action, round(ruling.required, 1)) == (action, 2.2)
