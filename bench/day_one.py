@@ -29,7 +29,7 @@ _CHECKS = {
     "spf": {
         "pass": ["spf_pass"],
         "fail": ["spf_fail"],
-        "softfail": ["spf_fail"],
+        "softfail": ["spf_fail", "spf_soft"],
         "none": ["spf_none"],
         "neutral": ["spf_none"],
         "permerror": ["spf_broken"],
@@ -79,7 +79,7 @@ _EXPECTED = {
     **dict.fromkeys(("mailspike_good", "dnswl_known"), 0.0),
     "dnswl_trusted": -2.0,
     **dict.fromkeys(("spf_broken", "helo_bad"), 1.0),
-    "sender_domain_missing": 3.0,
+    **dict.fromkeys(("spf_fail", "sender_domain_missing"), 3.0),
 }
 _STRENGTH = 0.5
 # The table's real mail comes from better-run servers than most, so this share of it is added again as if its

@@ -18,31 +18,32 @@ PROGRAM = "attach_executable"
 # From `python -m bench.day_one fit`.
 FITTED = {
     "spf_pass": 0.0,
-    "spf_fail": 2.73,
+    "spf_fail": 3.63,
+    "spf_soft": 1.6,
     "spf_none": 0.0,
-    "spf_broken": 1.07,
+    "spf_broken": 1.06,
     "dkim_pass": 0.0,
-    "dkim_aligned": -0.46,
+    "dkim_aligned": -0.48,
     "dkim_fail": 1.83,
     "dkim_none": 0.5,
-    "rdns_confirmed": -0.76,
-    "rdns_none": 2.41,
+    "rdns_confirmed": -0.72,
+    "rdns_none": 2.45,
     "rdns_generic": 2.09,
-    "helo_bad": 1.14,
-    "sender_domain_missing": 3.6,
-    "spamhaus_sbl": 4.0,
-    "spamhaus_css": 2.99,
+    "helo_bad": 1.13,
+    "sender_domain_missing": 3.59,
+    "spamhaus_sbl": 4.01,
+    "spamhaus_css": 2.98,
     "spamhaus_xbl": 4.0,
     "spamhaus_pbl": 4.06,
-    "spamhaus_dbl": 4.46,
+    "spamhaus_dbl": 4.48,
     "spamcop": 3.84,
-    "psbl": 4.58,
+    "psbl": 4.57,
     "mailspike_bad": 3.04,
     "mailspike_good": -1.35,
     "surbl": 4.39,
     "uribl": 4.42,
-    "dnswl_known": -0.29,
-    "dnswl_trusted": -3.21,
+    "dnswl_known": -0.31,
+    "dnswl_trusted": -3.22,
 }
 REASONED = {
     "dmarc_fail": 0.5,
@@ -68,9 +69,11 @@ RANGES = {
         ("arc_trusted", "mailspike_good", "dnswl_known", "dnswl_trusted", "zone_good"), (-inf, 0.0)
     ),
     **dict.fromkeys(_COMMON, (0.0, 0.5)),
+    # Short of a tag, even with the DMARC failure that follows from it.
+    "spf_soft": (0.0, 1.6),
     **dict.fromkeys(("tls", "dkim_pass", "arc_pass", "forwarded"), (0.0, 0.0)),
 }
-_BROKEN_BY_FORWARDING = ("spf_fail", "dkim_fail", "dmarc_fail", "dmarc_enforced")
+_BROKEN_BY_FORWARDING = ("spf_fail", "spf_soft", "dkim_fail", "dmarc_fail", "dmarc_enforced")
 # One label moves a weight by at most the inverse of this.
 _STRENGTH = 3.0
 _MOST_ROUNDS = 2000
@@ -142,9 +145,11 @@ def fit(examples: Iterable[Labelled], start: Mapping[str, float], strength: floa
 def counted(signals: Iterable[str]) -> list[str]:
     names = list(signals)
     ignored: tuple[str, ...] = _BROKEN_BY_FORWARDING if "forwarded" in names else ()
-    # A small sender may have set up its domain, and left its host with the provider's name.
+    if "spf_soft" in names:
+        ignored += ("spf_fail",)
+    # A small sender may have set up its domain, and have no say in its host's name.
     if "dmarc_pass" in names:
-        ignored += ("rdns_generic",)
+        ignored += ("rdns_generic", "rdns_none")
     # A good host name makes up for these, so without the DNS they would speak against ordinary mail.
     if not any(name.startswith("rdns_") for name in names):
         ignored += _COMMON

@@ -6,6 +6,7 @@ from msgspec import Struct
 SIGNALS = {
     "spf_pass": "SPF passed: the envelope sender's domain sends from this address",
     "spf_fail": "SPF failed: the envelope sender's domain does not send from this address",
+    "spf_soft": "the SPF failure is a soft one: the domain says that its list of hosts may be incomplete",
     "spf_none": "the envelope sender's domain does not say where it sends from (SPF)",
     "spf_broken": "the envelope sender's domain has a faulty SPF record",
     "dkim_pass": "a DKIM signature is valid",

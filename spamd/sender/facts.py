@@ -30,11 +30,12 @@ SPF_FAILURES = ("fail", "softfail")
 UNDECIDED = ("temperror", "policy")
 
 _SPF_SIGNALS = {
-    "pass": "spf_pass",
-    **dict.fromkeys(SPF_FAILURES, "spf_fail"),
-    "none": "spf_none",
-    "neutral": "spf_none",
-    "permerror": "spf_broken",
+    "pass": ("spf_pass",),
+    "fail": ("spf_fail",),
+    "softfail": ("spf_fail", "spf_soft"),
+    "none": ("spf_none",),
+    "neutral": ("spf_none",),
+    "permerror": ("spf_broken",),
 }
 _LIST_DOMAIN = re.compile(r"([\w.-]{1,253})(?:\?[^<>]*)?>")
 _MOST_SIGNERS = 8
@@ -71,7 +72,7 @@ def evidence_of(
     dmarc = _dmarc_result(results, domains)
     proven = [*signers, spf.domain] if spf.result == "pass" else list(signers)
 
-    found = {*signals, *_signature_signals(dkim, results), _SPF_SIGNALS.get(spf.result)}
+    found = {*signals, *_signature_signals(dkim, results), *_SPF_SIGNALS.get(spf.result, ())}
     if len(domains) == 1 and any(same_owner(author, signer) for signer in signers):
         found.add("dkim_aligned")
     if dmarc.result in ("pass", "fail"):
@@ -80,9 +81,6 @@ def evidence_of(
         found.add("dmarc_enforced")
     if spf.result == "pass":
         found.discard("sender_domain_missing")
-    # Many a good server has a name for its IPv4 address alone.
-    if dmarc.result == "pass" and ":" in hop.address:
-        found.discard("rdns_none")
 
     backed = len(domains) == 1 and any(same_owner(author, name) for name in proven)
     authenticated = dmarc.result == "pass" or (backed and dmarc.result != "fail")
@@ -156,7 +154,7 @@ def _was_posted(headers: Headers, client: Hop, dkim: Sequence[Result], author: s
     return any(sources(client, earlier)) or any(same_owner(result.domain, author) for result in dkim)
 
 
-def _names(author: str, signers: Sequence[str], hop: Hop, signals: set[str | None]) -> tuple[str, ...]:
+def _names(author: str, signers: Sequence[str], hop: Hop, signals: set[str]) -> tuple[str, ...]:
     owners = [("from", author), *(("signer", signer) for signer in signers)]
     registered = [(kind, registered_domain(name)) for kind, name in owners if name]
     names = [f"{kind}:{name}" for kind, name in registered if name not in SHARED_PROVIDERS]

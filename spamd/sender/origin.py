@@ -62,6 +62,8 @@ def _kind(address: str) -> str:
 class Origin(NamedTuple):
     hop: Hop = NO_HOP
     sources: Sequence[Source] = ()
+    # The DNS sends the recipient's mail straight to this server, so no unknown gateway stands before it.
+    is_direct: bool = False
 
 
 def first_outside(task: Task[Any], hops: Sequence[Hop], receiver: Receiver) -> Origin:
@@ -85,7 +87,7 @@ def first_outside(task: Task[Any], hops: Sequence[Hop], receiver: Receiver) -> O
             break
         if earlier and (not complete or _came_by_mx(task, earlier, receiver, exchangers)):
             break
-        return Origin(hop, list(sources(hop, hops[place + 1 :])))
+        return Origin(hop, list(sources(hop, hops[place + 1 :])), _is_direct(receiver, exchangers))
     return Origin()
 
 
@@ -109,6 +111,12 @@ def _exchangers(task: Task[Any], domains: Sequence[str], kind: str) -> tuple[dic
     addresses = {name: task.lookup(name, kind) for name in names}
     complete = not any(answer.failed for answer in (*answers, *addresses.values()))
     return {name: answer.records for name, answer in addresses.items()}, complete
+
+
+def _is_direct(receiver: Receiver, exchangers: dict[str, Sequence[str]]) -> bool:
+    """Whether this server is an MX host, and the first of them is its site's own."""
+    ours = [name for name, found in exchangers.items() if name == receiver.name or receiver.address in found]
+    return bool(ours) and same_owner(next(iter(exchangers)), ours[0])
 
 
 def _is_ours(task: Task[Any], hop: Hop, receiver: Receiver, exchangers: dict[str, Sequence[str]]) -> bool:

@@ -58,8 +58,11 @@ def server(tmp_path_factory):
         "nat.example MX 10 mail.nat.example",
         "mail.nat.example A 198.18.1.1",
         txt("nat.example", "v=spf1 mx -all"),
-        txt("unnamed.example", "v=spf1 ip6:2001:db8:5::10 ip4:203.0.113.50 -all"),
+        txt("unnamed.example", "v=spf1 ip6:2001:db8:5::10 ip4:203.0.113.48/29 -all"),
         txt("_dmarc.unnamed.example", "v=DMARC1; p=none"),
+        "soft.example MX 10 mail.example.net",
+        txt("soft.example", "v=spf1 ip4:198.18.7.7 ~all"),
+        txt("_dmarc.soft.example", "v=DMARC1; p=none"),
         "51.113.0.203.in-addr.arpa PTR mail.example.net",
         "example.org MX 10 mx.example.org",
         "example.org MX 20 backup.friend.example",
@@ -407,10 +410,17 @@ def test_our_own_ipv6_network_is_inside(judge):
     assert has(judge(client="2001:db8:1:1::5", at="2001:db8:1::1", **cron), "own_domain_forged")
 
 
-@pytest.mark.parametrize("client", ["2001:db8:5::10", "203.0.113.50"])
+@pytest.mark.parametrize("client", ["2001:db8:5::10", "203.0.113.50", "203.0.113.52"])
 def test_a_sender_that_passes_dmarc_is_not_tagged_for_its_hosts_name(judge, client):
     evidence = judge(mail("jo@unnamed.example"), client=client, sender="jo@unnamed.example")
     assert has(evidence, "dmarc_pass", "rdns_confirmed") and not is_tagged(evidence)
+
+
+def test_a_soft_spf_failure_is_tagged_only_with_another_flaw(judge):
+    raw, soft = mail("jo@soft.example"), {"sender": "jo@soft.example"}
+    assert has(alone := judge(raw, **STRANGER, **soft), "spf_fail spf_soft dmarc_fail")
+    assert not is_tagged(alone)
+    assert is_tagged(judge(raw, **UNNAMED, **soft))
 
 
 @pytest.mark.parametrize(
