@@ -14,10 +14,10 @@ from spamd.engine.reputation import (
     SPAM,
     Reputations,
     about_our_mail,
-    excused,
+    forgery_keys,
     history_of,
     keys_of,
-    own_key,
+    reconciled,
     reputation_tables,
     sent_keys,
 )
@@ -82,7 +82,7 @@ class Recall:
         self.is_faulty = False
         evidence = [envelope.evidence or evidence_from_trace(each.headers, self._config) for each in messages]
         keys = list(map(keys_of, messages))
-        wanted = set(map(own_key, messages)).union(*map(sent_keys, keys))
+        wanted = set[int]().union(*map(sent_keys, keys), *map(forgery_keys, messages, evidence))
         stamp, sent = self._ask(lambda db: (db.stamp(), among_sent(db, wanted)), _NOTHING)
         if stamp != self._stamp or len(self._corrections) > _MOST_REMEMBERED:
             self._stamp, self._corrections = stamp, {}
@@ -99,7 +99,7 @@ class Recall:
         sender = envelope.sender
         if envelope.evidence is None:
             sender = sender or parsed.headers.get("return-path").strip("<> ")
-        known, evidence = self._known(), excused(evidence, parsed, sent)
+        known, evidence = self._known(), reconciled(evidence, parsed, sent)
         history = history_of(keys, evidence, sent, known)
         origin = Origin(
             parsed.senders, sender, parsed.list_id, envelope.client, evidence, history.unusually_unsigned

@@ -24,7 +24,7 @@ SPAM, HAM, REGULAR = 1, 2, 4
 REGULAR_FROM = 3
 _MOST_LINKS = 24
 _UNSIGNED = ("dmarc_fail", "dmarc_enforced")
-_CHANGED = (*_UNSIGNED, "own_domain_forged", "spf_fail", "dkim_fail")
+_CHANGED = (*_UNSIGNED, "own_domain_forged", "spf_fail", "spf_soft", "dkim_fail")
 # Stored, so never to be changed: they turn a name's key into that of its proven, or its unproven, mail.
 _PROVEN, _UNPROVEN = 0x510E527FADE682D1, 0x1F83D9ABFB41BD6B
 
@@ -104,16 +104,33 @@ def about_our_mail(parsed: ParsedMessage, sent: Container[int]) -> ParsedMessage
     return parsed.without_quotation if any(key_of("message", each) in sent for each in parsed.about) else None
 
 
-def own_key(parsed: ParsedMessage) -> int:
-    return authored_key(parsed.message_id, parsed.sender)
+def forgery_keys(parsed: ParsedMessage, evidence: Evidence) -> list[int]:
+    """Those of our outgoing mail that bear on a forgery: the message, its author, and who passed it on."""
+    if not evidence.shows_forgery:
+        return []
+    envelope = evidence.envelope_domain if "spf_pass" in evidence.signals else ""
+    proven = filter(None, (envelope, evidence.client_name, *evidence.signers))
+    return [
+        authored_key(parsed.message_id, parsed.sender),
+        as_author(key_of("address", parsed.sender)),
+        *(key_of("domain", registered_domain(name)) for name in proven),
+    ]
 
 
-def excused(evidence: Evidence, parsed: ParsedMessage, sent: Container[int]) -> Evidence:
-    """Bounces of our mail are seldom signed, and our own mail comes back changed from lists."""
+def reconciled(evidence: Evidence, parsed: ParsedMessage, sent: Container[int]) -> Evidence:
+    """Signs of forgery, in the light of what we have sent.
+
+    Bounces of our mail are seldom signed, and our own mail comes back changed from lists. But a user who
+    sends through us has not posted to a list that none of us has written to.
+    """
     if not evidence.shows_forgery:
         return evidence
-    expected = _CHANGED if own_key(parsed) in sent else _UNSIGNED if about_our_mail(parsed, sent) else ()
-    return replace(evidence, signals=tuple(name for name in evidence.signals if name not in expected))
+    is_ours, author_sends_here, *written_to = (key in sent for key in forgery_keys(parsed, evidence))
+    expected = _CHANGED if is_ours else _UNSIGNED if about_our_mail(parsed, sent) else ()
+    signals = [name for name in evidence.signals if name not in expected]
+    if author_sends_here and not (expected or any(written_to) or "arc_trusted" in signals):
+        signals = ["own_domain_forged" if name == "own_domain_unproven" else name for name in signals]
+    return replace(evidence, signals=tuple(signals))
 
 
 def reputation_tables(reputations: Mapping[int, int]) -> Tables:

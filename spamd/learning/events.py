@@ -15,7 +15,7 @@ import msgspec
 
 from spamd.config import Config
 from spamd.engine import Decision
-from spamd.engine.reputation import about_our_mail, excused, keys_of, own_key
+from spamd.engine.reputation import about_our_mail, forgery_keys, keys_of, reconciled
 from spamd.errors import NoInputError
 from spamd.features import TOKENIZER_VERSION, Features, ParsedMessage, extract
 from spamd.learning.reports import LabelReport, Result
@@ -119,8 +119,8 @@ def as_scored(
     keys, evidence = keys_of(parsed), _evidence(db, config, message_identity, parsed)
     if not (parsed.without_quotation or evidence.shows_forgery):
         return keys, parsed.features, evidence
-    sent = among_sent(db, (own_key(parsed), *keys.replies))
-    return keys, (about_our_mail(parsed, sent) or parsed).features, excused(evidence, parsed, sent)
+    sent = among_sent(db, (*forgery_keys(parsed, evidence), *keys.replies))
+    return keys, (about_our_mail(parsed, sent) or parsed).features, reconciled(evidence, parsed, sent)
 
 
 def _evidence(db: Database, config: Config, message_identity: bytes, parsed: ParsedMessage) -> Evidence:

@@ -273,6 +273,8 @@ class Check:
         may_have_forwarded = passed_on(hop, source) or (source.hop.address and hop.name is None)
         if may_have_forwarded and not is_under(self._author, self._ours):
             return hop.name is None
+        if origin.is_direct and is_under(self._author, self._ours):
+            return False
         is_explained = "pass" in at_sources or at_sources.isdisjoint(SPF_FAILURES)
         return standing.may_be_relay and is_explained and not passes_spf
 

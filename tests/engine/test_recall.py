@@ -296,3 +296,13 @@ def test_eval_excuses_our_own_mail_from_a_list_as_the_daemon_does(learner, monke
     back = samples.message(sender=ALICE, headers={"Message-ID": "<ours@example.org>"})
     (mail,) = mailbox_mail(learner.config, [learner.saved([back])], [], print)
     assert mail.example.evidence.signals == ("tls",)
+
+
+def test_a_list_excuses_the_name_of_a_user_who_sends_here_only_if_we_have_written_to_it(learner):
+    signals = ("spf_pass", "dmarc_fail", "forwarded", "own_domain_unproven")
+    by_a_list = Evidence(signals, envelope_domain="bounces.lists.example")
+    posts = [samples.message(sender=who, headers={"List-Id": "<a.lists.example>"}) for who in (ALICE, BOB)]
+    write_to(learner, FRIEND)
+    assert [learner.decide(raw, evidence=by_a_list).action for raw in posts] == ["tag", "accept"]
+    write_to(learner, "a@lists.example")
+    assert [learner.decide(raw, evidence=by_a_list).action for raw in posts] == ["accept", "accept"]

@@ -104,9 +104,10 @@ class Judge:
         links=(),
         tls=True,
         at="198.51.100.1",
+        server=SERVER,
     ):
         self.checker.connected(client)
-        check = self.checker.begin(client, helo, sender, tls, SERVER, at)
+        check = self.checker.begin(client, helo, sender, tls, server, at)
         check.headers(crlf(raw).partition(b"\r\n\r\n")[0] + b"\r\n", ["example.org"])
         if self.checker.wants_links:
             check.links(links)

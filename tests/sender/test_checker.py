@@ -360,13 +360,22 @@ def test_a_made_up_received_header_excuses_no_unproven_host(judge):
 
 @pytest.mark.parametrize("gateway", [FORWARDER, UNNAMED], ids=["named otherwise", "unnamed"])
 def test_behind_an_unknown_gateway_the_first_message_is_not_tagged(judge, gateway):
-    ours = {"sender": "bob@example.org", **gateway}
+    ours = {"sender": "bob@example.org", "server": "inner.example.org", "at": "10.0.0.2", **gateway}
     login = received(UNNAMED["helo"], "laptop", "203.0.113.200", "ESMTPSA") + mail("bob@example.org")
     from_our_host = received(UNNAMED["helo"], "mx.example.org", "198.51.100.1") + mail("bob@example.org")
     relayed = received(UNNAMED["helo"]) + mail()
     assert judge(relayed, **gateway).signals == ()
     assert not is_tagged(delivered(judge, relayed, **gateway))
     assert judge(login, **ours).signals == judge(from_our_host, **ours).signals == ()
+
+
+@pytest.mark.parametrize("us", [{}, {"at": "10.0.0.2"}, {"server": "box.hoster.example"}])
+def test_at_our_mx_no_forger_of_our_domain_poses_as_a_gateway(judge, us):
+    login = received(STRANGER["helo"], "laptop", "203.0.113.200", "ESMTPSA")
+    from_our_host = received(STRANGER["helo"], "mx.example.org", "198.51.100.1")
+    for trace in (login, from_our_host):
+        forged = judge(trace + mail("bob@example.org"), sender="bob@example.org", **STRANGER, **us)
+        assert has(forged, "own_domain_forged")
 
 
 def test_a_site_that_gets_its_mail_directly_believes_in_no_gateway(judge):
