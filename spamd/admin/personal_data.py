@@ -33,6 +33,7 @@ from spamd.store.decisions import decisions_after, drop_search_keys, rewrite_dec
 from spamd.store.directory import erase_owner
 from spamd.store.erasure import purge_deleted
 from spamd.store.lists import chosen_profile, clear_profile, delete_entries, entries_of
+from spamd.store.spare import keep_spare
 
 _ROWS_AT_ONCE = 2000
 
@@ -158,6 +159,7 @@ def erase(config: Config, person: Person) -> Erased:
             entries = [each for each in entries_of(db) if {each.scope, each.entry} & set(person.names)]
             delete_entries(db, entries)
             clear_profile(db, person.names)
+            keep_spare(db, config.state_dir)
             web.erase_user(db, person.names, person.is_named_in, time.time())
             erase_owner(db, person.user, person.names, time.time())
         purge_deleted(db)

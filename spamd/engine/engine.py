@@ -157,7 +157,7 @@ class Engine:
         required = 0 if tag == "never" else threshold(tag)
         log_odds, reasons = adjusted(shared, floor, layer, features.tokens, recalled.evidence, required)
         ruling = rule(self.config, terms, log_odds, correction, features.gtube, has_model=score is not None)
-        action, cap = self._capped(ruling, terms, scored)
+        action, cap = self._capped(ruling, terms, scored, recipient)
         reasons = (*ruling.reasons, *cap, *reasons)
         if score is None:
             reasons += ("NO_MODEL",)
@@ -169,7 +169,9 @@ class Engine:
             reasons += ("NO_HISTORY",)
         return Outcome(recipient, action, log_odds, ruling.required, reasons)
 
-    def _capped(self, ruling: Ruling, terms: Terms, scored: Scored) -> tuple[Action, tuple[str, ...]]:
+    def _capped(
+        self, ruling: Ruling, terms: Terms, scored: Scored, recipient: str
+    ) -> tuple[Action, tuple[str, ...]]:
         """The action, as far as the site allows it and the evidence bears it, and the guard's reason."""
         action = mildest(ruling.action, Action(self.config.policy.harshest_action))
         if action.severity <= Action.TAG.severity:
@@ -186,7 +188,10 @@ class Engine:
         if self._clock() - self.model.manifest.taught > self.config.policy.stale_after_days * DAY:
             return Action.TAG, ("GUARD_STALE",)
         # Only the shared model has been tested, so what was added to its score can do no more than tag.
-        return mildest(action, harshest(self._earned(terms, scored.score.log_odds), Action.TAG)), ()
+        action = mildest(action, harshest(self._earned(terms, scored.score.log_odds), Action.TAG))
+        if action is not Action.TAG and self.recall.rulebook.awaits_owner(recipient):
+            return Action.TAG, ("OWNER_UNKNOWN",)
+        return action, ()
 
     def _earned(self, terms: Terms, log_odds: float) -> Action:
         return action_for(log_odds, self.config.profiles.named(terms.profile))

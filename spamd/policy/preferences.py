@@ -6,8 +6,8 @@ the site. Whatever is wrong with the input is a SpamdError whose text can be sho
 
 import re
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 
 from spamd.config import Config
 from spamd.config.entries import entry_from, plain_address, recipient_from
@@ -16,7 +16,7 @@ from spamd.errors import DataError, NoInputError, NotPermittedError, UsageError
 from spamd.policy.rulebook import Rulebook, configured_entries
 from spamd.recipients import Directory
 from spamd.recipients.refresh import look_up_now
-from spamd.store.database import reading, writing
+from spamd.store.database import Database, reading, writing
 from spamd.store.lists import (
     Kind,
     ListEntry,
@@ -26,6 +26,7 @@ from spamd.store.lists import (
     put_entry,
     put_profile,
 )
+from spamd.store.spare import keep_spare
 from spamd.users import SITE
 
 MOST_ENTRIES_A_USER = 10_000
@@ -74,7 +75,7 @@ def add_entries(config: Config, kind: Kind, texts: Sequence[str], user: str = SI
     """All or none. Gives the entries that they replace, on either list, so that the change can be undone."""
     entries = set(map(parsed_entry, texts))
     scopes = _fresh_scopes(config, user)
-    with writing(config) as db, db.transaction():
+    with _changing(config) as db:
         before = entries_of(db, scopes)
         if user != SITE and len({each.entry for each in before} | entries) > MOST_ENTRIES_A_USER:
             raise ListFullError(
@@ -96,7 +97,7 @@ def remove_entries(config: Config, kind: Kind, texts: Sequence[str], user: str =
         if any(each.entry == entry for each in found):
             raise NotPermittedError(f"{entry} is in the config file, and can only be removed there")
         raise NoInputError(f"{entry} is not on the {kind} list of {user or 'the site'}")
-    with writing(config) as db, db.transaction():
+    with _changing(config) as db:
         delete_entries(db, stored)
     return stored
 
@@ -124,10 +125,17 @@ def choose_profile(config: Config, user: str, profile: str | None) -> None:
     scopes = _fresh_scopes(config, user)
     if scopes[0] == SITE or scopes[0].startswith("@"):
         raise UsageError("the profile of the site or of a domain is set in the config file")
-    with writing(config) as db, db.transaction():
+    with _changing(config) as db:
         clear_profile(db, scopes)
         if profile:
             put_profile(db, scopes[0], profile, time.time())
+
+
+@contextmanager
+def _changing(config: Config) -> Iterator[Database]:
+    with writing(config) as db, db.transaction():
+        yield db
+        keep_spare(db, config.state_dir)
 
 
 def _fresh_scopes(config: Config, user: str) -> tuple[str, ...]:

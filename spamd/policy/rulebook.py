@@ -35,12 +35,28 @@ class Terms(NamedTuple):
     allow_ignored: bool = False
 
 
-class Matches(NamedTuple):
-    """The entries that one message matches: by scope, each with its rank and whether it holds."""
+class Match(NamedTuple):
+    rank: int
+    entry: ListEntry
+    # No sign of forgery speaks against the name that it matched.
+    holds: bool
 
-    by_scope: dict[str, list[tuple[int, ListEntry, bool]]]
+
+class Matches(NamedTuple):
+    """The entries that one message matches."""
+
+    by_scope: dict[str, list[Match]]
     # Why the database could not be read, in which case only the config's entries are here.
     fault: SpamdError | None = None
+
+    def of(self, *scopes: str) -> list[Match]:
+        """The most specific first, and of equals the database's."""
+        found = [match for scope in scopes for match in self.by_scope.get(scope, ())]
+        return sorted(found, key=lambda match: (match.rank, match.entry.added is None))
+
+    def is_allowed_by_a_user(self) -> bool:
+        users = (scope for scope in self.by_scope if scope != SITE and not scope.startswith("@"))
+        return any(match.entry.kind == "allow" and match.holds for match in self.of(*users))
 
 
 def configured_entries(policy: PolicySection) -> Iterator[ListEntry]:
@@ -86,15 +102,20 @@ class Rulebook:
                 return Terms(profile, "trap" if name in self._traps else "unfiltered")
         if not matches.by_scope:
             return Terms(profile)
-        own = [[address] if address != base else [], [base, *self._directory.names(user or base)]]
+        found = matches.of(address) if address != base else []
+        found += matches.of(base, *self._directory.names(user or base)) if address else []
+        if not found and self.awaits_owner(address) and matches.is_allowed_by_a_user():
+            # It may be theirs, and so counts as shared with them.
+            return Terms(profile, "allow")
         ignored = False
-        for scopes in (*(own if address else ()), [domain], [SITE]):
-            found = [match for scope in scopes for match in matches.by_scope.get(scope, ())]
-            for _, entry, holds in sorted(found, key=lambda match: (match[0], match[1].added is None)):
-                if holds or entry.kind == "block":
-                    return Terms(profile, entry.kind, entry.scope not in (domain, SITE), ignored)
-                ignored = True
+        for _, entry, holds in (*found, *matches.of(domain), *matches.of(SITE)):
+            if holds or entry.kind == "block":
+                return Terms(profile, entry.kind, entry.scope not in (domain, SITE), ignored)
+            ignored = True
         return Terms(profile, allow_ignored=ignored)
+
+    def awaits_owner(self, recipient: str) -> bool:
+        return self._directory.awaits_answer(recipient)
 
     def profile(self, recipient: str = "", user: str = "") -> ProfileName:
         """The user's choice, then the config's for the address, the user, the domain and the site."""
@@ -119,9 +140,9 @@ class Rulebook:
 
     def _ranked(self, entries: dict[str, bool], stored: list[ListEntry]) -> Matches:
         ranks = {entry: rank for rank, entry in enumerate(entries)}
-        by_scope: dict[str, list[tuple[int, ListEntry, bool]]] = {}
+        by_scope: dict[str, list[Match]] = {}
         for each in (*stored, *(each for entry in entries for each in self._configured.get(entry, ()))):
-            by_scope.setdefault(each.scope, []).append((ranks[each.entry], each, entries[each.entry]))
+            by_scope.setdefault(each.scope, []).append(Match(ranks[each.entry], each, entries[each.entry]))
         return Matches(by_scope)
 
     def _chosen(self, names: tuple[str, ...]) -> ProfileName | None:

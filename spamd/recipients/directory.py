@@ -133,6 +133,14 @@ class Directory:
     def knows(self, login: str) -> bool:
         return bool(self._called(login) or self._cached(login))
 
+    def awaits_answer(self, address: str) -> bool:
+        """Whether a table that cannot be listed has yet to say whose address this is."""
+        facts, address = self.facts(), plain_address(address)
+        if not (address and facts.mta) or facts.complete:
+            return False
+        base = self._base(address)
+        return not self._cached(address, base if is_plain_extension(address, base) else address)
+
     def is_caught(self, address: str) -> bool:
         """Whether only a catch-all may be giving it to its owners, as it does once a user has left."""
         address = self.without_extension(address)

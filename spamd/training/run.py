@@ -34,6 +34,7 @@ from spamd.store.history import first_sent, trim_sent
 from spamd.store.messages import delete_messages
 from spamd.store.runs import OutOfFold, Run
 from spamd.store.scans import delete_scans
+from spamd.store.spare import keep_spare
 from spamd.training.examples import Timeline, as_examples, stored_messages
 from spamd.training.fit import fit
 from spamd.training.gate import LOST_LABELS, gate
@@ -286,5 +287,6 @@ def _tidy(db: Database, config: Config, run: Run) -> None:
         runs.keep_versions(db, models.versions())
         learned_run = run.number if run.outcome == "activated" else 0
         events.expire_corrections(db, run.started - _CORRECTION_DAYS * DAY, learned_run)
+        keep_spare(db, config.state_dir)  # Of entries from before there was one.
         delete_scans(db, oldest)
         trim_sent(db, oldest, _MOST_SENT_KEYS)

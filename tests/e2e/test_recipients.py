@@ -4,6 +4,8 @@ import json
 import os
 import re
 import shutil
+import time
+from contextlib import suppress
 
 import pytest
 
@@ -13,6 +15,7 @@ from harness.mta import delivered_to
 from harness.postfix import Postfix
 from harness.processes import wait_until
 from spamd.recipients import Directory
+from spamd.recipients.directory import FRESH_SECONDS
 from tests.recipients.tables import PostfixSite
 
 ALICE, BOB, CAROL = (f"{name}@example.org" for name in ("alice", "bob", "carol"))
@@ -53,8 +56,13 @@ def found(site, *options, count):
 
 
 def mentions(folder, pattern):
-    files = [path for path in folder.rglob("*") if path.is_file()]
-    return [path for path in files if re.search(pattern, bytes(path) + path.read_bytes(), re.IGNORECASE)]
+    named = []
+    for path in folder.rglob("*"):
+        # The daemon's drafts and journals come and go.
+        with suppress(FileNotFoundError):
+            if path.is_file() and re.search(pattern, bytes(path) + path.read_bytes(), re.IGNORECASE):
+                named.append(path)
+    return named
 
 
 def test_a_users_list_covers_their_aliases_and_erasing_leaves_no_trace(site, postfix):
@@ -64,7 +72,9 @@ def test_a_users_list_covers_their_aliases_and_erasing_leaves_no_trace(site, pos
 
     site.ctl("block", "add", "--user", SALES, "*.example")
     site.ctl("user", "profile", DESK, "average")
-    wait_until(lambda: not reached(mta, news, "bob+x@example.org"), "the block to be in force")
+    # Each scorer keeps its own answers so long, so one that obeys the block says nothing of the next.
+    time.sleep(FRESH_SECONDS)
+    assert reached(mta, news, "bob+x@example.org") == []
     assert reached(mta, news, DESK, sender="bounce-bob=example.org@example.net") == []
     assert reached(mta, news, TEAM) == [BOB, CAROL]
     assert reached(mta, news, SALES, ALICE) == [ALICE]
@@ -76,6 +86,8 @@ def test_a_users_list_covers_their_aliases_and_erasing_leaves_no_trace(site, pos
     assert b"CORRECTED_SPAM" in mta.delivered()[0]
     mta.clear()
 
+    # The last message, which would bring him back if it were logged after the erasure.
+    found(site, "--from", "x@example.com", count=1)
     found(site, "--from", BOB, count=1)
     split = found(site, "--from", "shop.example", "--to", ALICE, "--since", "yesterday", count=1)[0]
     assert [(each["address"], each["action"], each["state"]) for each in split["recipients"]] == [

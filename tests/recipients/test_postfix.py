@@ -242,3 +242,22 @@ def test_a_host_that_only_relays_leaves_the_sites_aliases_alone(postfix, postgre
     Refresher(postfix.config).run()
     fetch(second)
     assert Directory(second).owners("sales@example.org") == ("sales@example.org",)
+
+
+def test_mail_is_not_kept_from_an_owner_whom_the_tables_have_yet_to_name(postfix, trained_learner):
+    bob, desk = "bob@example.org", "desk@example.org"
+    postfix.set(virtual_alias_maps=postfix.sql_table("v", {desk: bob}))
+    postfix.refreshed()
+    spam = max(samples.spam(10, seed=1), key=lambda raw: trained_learner.decide(raw).log_odds)
+    news = samples.message(sender="news@shop.example")
+    trained_learner.ctl("block", "add", "shop.example")
+    trained_learner.ctl("allow", "add", "--user", bob, "news@shop.example")
+
+    def actions(address):
+        return [trained_learner.decide(raw, address).action for raw in (spam, news)]
+
+    assert actions(desk) == ["tag", "accept"]
+    assert "OWNER_UNKNOWN" in trained_learner.decide(spam, desk).reasons
+    postfix.refreshed(desk, "carol@example.org")
+    assert actions(desk) == ["quarantine", "accept"]
+    assert actions("carol+x@example.org") == ["quarantine", "quarantine"]

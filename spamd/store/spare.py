@@ -1,0 +1,44 @@
+"""A spare copy of the lists and of users' profiles, from which a new SQLite database starts.
+
+Labels can be learned again from the mail, but nothing else would bring these back after a loss.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from spamd.safeio import write_file
+
+if TYPE_CHECKING:
+    from spamd.store.database import Database
+
+_FILE = "lists.json"
+_TABLES = ("list_entries", "user_profiles")
+
+
+class _Spare(msgspec.Struct, frozen=True):
+    """The rows of the tables of these names."""
+
+    list_entries: list[tuple[str, str, str, float, int | None]]
+    user_profiles: list[tuple[str, str, float]]
+    format_version: int = 1
+
+
+def keep_spare(db: "Database", state_dir: Path) -> None:
+    """Call it at the end of a transaction that changes those tables, so that writers take turns."""
+    path = state_dir / _FILE
+    entries, profiles = (db.execute(f"SELECT * FROM {name}").fetchall() for name in _TABLES)
+    if db.is_shared or not (entries or profiles):
+        path.unlink(missing_ok=True)
+    else:
+        write_file(path, msgspec.json.encode(_Spare(entries, profiles)))
+
+
+def load_spare(db: "Database", state_dir: Path) -> None:
+    """Into a database that has just been made. A damaged copy must not keep it from working."""
+    with suppress(OSError, ValueError, msgspec.DecodeError):
+        spare = msgspec.json.decode((state_dir / _FILE).read_bytes(), type=_Spare)
+        for name in _TABLES:
+            db.load(name, getattr(spare, name))
