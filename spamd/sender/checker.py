@@ -6,6 +6,7 @@ All of it is plain Python, and safe on libmilter's threads. What costs CPU is le
 import time
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import chain
 from typing import Any, TypeVar
 
 from spamd.config import Config
@@ -53,7 +54,9 @@ class Checker:
         self.relays = relay_networks(config)
         self.traffic = Traffic()
         self.lists = configured_lists(config.dns) if config.dns.checks else []
-        self.wants_links = any(found.lists_domains for found in self.lists)
+        self.host_lists = [found for found in self.lists if not found.lists_domains]
+        self.domain_lists = [found for found in self.lists if found.lists_domains]
+        self.wants_links = bool(self.domain_lists)
         self._tested = time.monotonic()
         self.resolver = Resolver(config.dns, self._retest) if config.dns.checks else None
         self.first_tests = self._test()
@@ -70,7 +73,7 @@ class Checker:
 
     def connected(self, client: str) -> None:
         if self.resolver and self.may_be_the_sender(client):
-            self.resolver.start(partial(self._warm_up, str(address_of(client))))
+            self.resolver.start(partial(self._warm_up, _spelled(client)))
 
     def begin(
         self,
@@ -82,16 +85,17 @@ class Checker:
         server_address: str = "",
     ) -> "Check":
         """At MAIL FROM. `server_name` is also the id of our Authentication-Results header."""
-        hop = Hop(str(address_of(client) or ""), _host(helo), tls=tls)
+        if self.resolver:
+            self.resolver.collect()
+        hop = Hop(_spelled(client), _host(helo), tls=tls)
         return Check(self, hop, sender, _host(server_name), server_address)
 
     def may_be_the_sender(self, client: str) -> bool:
         return is_outside(client) and not is_within(client, self.relays)
 
     def _warm_up(self, client: str, task: Task[Any]) -> None:
-        for found in self.lists:
-            if not found.lists_domains:
-                task.prefetch(found.names([reversed_address(client)]), "A")
+        entries = [reversed_address(client)]
+        task.prefetch([name for found in self.host_lists for name in found.names(entries)], "A")
         confirmed_name(task, client)
 
     def _test(self) -> list[Task[Any]]:
@@ -159,6 +163,7 @@ class Check:
         if not self._checker.resolver:
             return
         headers = read_headers(block)[0]
+        self._checker.resolver.collect()
         trusted = trusted_results(headers, self._config)
         done = {result.method for result in trusted}
         self._wants_spf = "spf" not in done
@@ -319,7 +324,7 @@ class Check:
 
     def _start_lists(self, entries: Sequence[str], address: str) -> None:
         """`address` is the host that the entry stands for, or empty for domains."""
-        lists = [found for found in self._checker.lists if found.lists_domains != bool(address)]
+        lists = self._checker.host_lists if address else self._checker.domain_lists
         if lists and entries:
             self._listings.append((address, self._start(partial(_listings, lists, entries))))
 
@@ -329,7 +334,7 @@ class Check:
             if address in ("", hop.address) and task and task.value:
                 for name, signals in task.value.items():
                     hits.setdefault(name, set()).update(signals)
-        for found in self._checker.lists:
+        for found in self._checker.lists if hits else ():
             found.hits += bool(hits.get(found.name))
         return sorted(set().union(*hits.values()))
 
@@ -342,9 +347,10 @@ def _policy(
 
 
 def _listings(lists: Sequence[DnsList], entries: Sequence[str], task: Task[Any]) -> dict[str, set[str]]:
-    for found in lists:
-        task.prefetch(found.names(entries), "A")
-    return {found.name: found.signals(task, entries) for found in lists}
+    asked = [(found, found.names(entries)) for found in lists]
+    task.prefetch([name for _, names in asked for name in names], "A")
+    answers = [(found, [task.lookup(name, "A").records for name in names]) for found, names in asked]
+    return {found.name: found.signals(task, chain(*codes)) for found, codes in answers if any(codes)}
 
 
 def _key_names(signatures: Iterable[str]) -> dict[str, str]:
@@ -360,6 +366,12 @@ def _key_record(name: str, task: Task[Any]) -> bytes | None:
     answer = task.lookup(name, "TXT")
     keys = (text for text in answer.records if b"p=" in text.replace(b" ", b"") and len(text) <= _LONGEST_KEY)
     return None if answer.failed else next(keys, b"")
+
+
+def _spelled(client: str) -> str:
+    """The address in its usual form, which is the only one for IPv4; empty if it is none."""
+    address = address_of(client)
+    return "" if address is None else str(address) if ":" in client or "%" in client else client
 
 
 def _host(text: str) -> str:

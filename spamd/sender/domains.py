@@ -4,15 +4,23 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from ipaddress import ip_network
-from typing import Any
+from socket import AF_INET, AF_INET6, inet_pton
+from typing import Any, NamedTuple
 
 import spf
 
 from spamd.sender.findings import Policy
-from spamd.sender.hops import Network, same_owner
+from spamd.sender.hops import Network, address_of, same_owner
 from spamd.sender.resolver import Task
 
 _INCLUDE = re.compile(r" (?:[+?~-]?include:|redirect=)([\w.-]+)(?= |$)", re.IGNORECASE)
+_PLAIN_NAME = re.compile(r"(?:[\w-]{1,63}\.)+[a-z]{2,63}", re.ASCII)
+_PLAIN_TERM = re.compile(
+    rf"([+?~-]?)(?:all|include:({_PLAIN_NAME.pattern})|ip([46]):([0-9a-f.:]+)(?:/([1-9][0-9]{{0,2}}))?)",
+    re.ASCII,
+)
+_QUALIFIERS = {"": "pass", "+": "pass", "-": "fail", "~": "softfail", "?": "neutral"}
+_LONGEST_PLAIN_RECORD = 1000
 _DMARC_VERSION = re.compile(rb"[vV][ \t]*=[ \t]*DMARC1[ \t]*(?:;|$)")
 _POLICIES = ("none", "quarantine", "reject")
 _LONGEST_WALK = 7
@@ -68,11 +76,71 @@ def _network(address: str, length: int) -> Network:
     return ip_network((address, length), strict=False)
 
 
+class _Term(NamedTuple):
+    """With neither a domain to include nor an IP version, it is `all`."""
+
+    result: str
+    included: str = ""
+    version: int = 0
+    host_bits: int = 0
+    network: int = 0
+
+
+@lru_cache(maxsize=256)
+def _plain_terms(record: bytes) -> tuple[_Term, ...] | None:
+    """None unless it has only well-formed `ip4`, `ip6`, `include` and `all`."""
+    terms = []
+    for text in filter(None, record.decode(errors="replace").split(" ")[1:]):
+        if not (term := _PLAIN_TERM.fullmatch(text)):
+            return None
+        qualifier, included, version, address, length = term.groups("")
+        if not version:
+            terms.append(_Term(_QUALIFIERS[qualifier], included))
+            continue
+        try:
+            packed = inet_pton(AF_INET if version == "4" else AF_INET6, address)
+            host_bits = 8 * len(packed) - int(length) if length else 0
+            network = int.from_bytes(packed) >> host_bits
+        except (OSError, ValueError):
+            return None
+        terms.append(_Term(_QUALIFIERS[qualifier], "", int(version), host_bits, network))
+    return tuple(terms)
+
+
+def _plain_result(task: Task[Any], version: int, address: int, visited: list[str]) -> str | None:
+    """For the last domain visited. Most records are plain, and pyspf takes five times as long over them.
+
+    None leaves it to pyspf, and so does every error.
+    """
+    if not _PLAIN_NAME.fullmatch(visited[-1]):
+        return None
+    records = [text for text in task.glance(visited[-1], "TXT").records if text[:6].lower() == b"v=spf1"]
+    if len(records) != 1 or len(records[0]) > _LONGEST_PLAIN_RECORD or records[0][6:7] != b" ":
+        return None
+    terms = _plain_terms(records[0])
+    includes = [term.included for term in terms or () if term.included]
+    if terms is None or len(visited) + len(includes) > spf.MAX_LOOKUP or visited[-1] in includes:
+        return None
+    task.prefetch(includes, "TXT")
+    for result, included, its_version, host_bits, network in terms:
+        if included:
+            visited.append(included)
+            theirs = _plain_result(task, version, address, visited)
+            if theirs in (None, "pass"):
+                return theirs and result
+        elif not its_version or (its_version == version and address >> host_bits == network):
+            return result
+    return "neutral"
+
+
 def spf_result(task: Task[Any], address: str, sender: str, helo: str) -> str:
     """With an empty sender, as a bounce has, the HELO name is checked."""
     local_part, _, domain = sender.rpartition("@")
     if "." not in (domain or helo).strip(".") or (domain or helo).startswith("["):
         return "none"
+    client, name = address_of(address), domain or helo
+    if client and (result := _plain_result(task, client.version, int(client), [name])):
+        return result
     # pyspf would split at the first `@`, which may be inside quotes.
     sender = f"{local_part.replace('@', '%')}@{domain}" if sender else ""
     return str(_SpfQuery(task, address, sender, helo).check()[0])

@@ -5,7 +5,6 @@ A zone may hold a subscriber's key, so only a list's name ever leaves this modul
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from functools import lru_cache
 from ipaddress import ip_address
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -96,8 +95,9 @@ def _plain(signal: str) -> _Meaning:
     return lambda third, last: signal if (third, last) == (0, 2) else None
 
 
-@lru_cache(maxsize=256)
 def reversed_address(text: str) -> str:
+    if ":" not in text:
+        return ".".join(text.split(".")[::-1])
     return ip_address(text).reverse_pointer.rsplit(".", 2)[0]
 
 
@@ -136,8 +136,7 @@ class DnsList:
         """What to ask. A list that is known to be of no use is not told who writes to us."""
         return [f"{entry}.{self.zone}" for entry in entries] if self.state in ("ok", "untested") else []
 
-    def signals(self, task: "Task[Any]", entries: Iterable[str]) -> set[str]:
-        codes = [code for name in self.names(entries) for code in task.lookup(name, "A").records]
+    def signals(self, task: "Task[Any]", codes: Iterable[str]) -> set[str]:
         found = set(filter(None, map(self._read, codes)))
         if _REFUSED in found:
             self.state = "refused"

@@ -4,12 +4,14 @@ A check is a plain function of a `Task`. When it asks for an answer that has not
 the function is left; it runs again from the top once the answer is there. So a check whose answers are all
 cached ends on the caller's thread, and a library that blocks, such as pyspf, needs no change. Checks must
 have no effects that cannot be repeated. A look-up that fails gives `FAILED`, never an exception.
+
+Waking a thread costs more than reading a reply. So callers collect the replies that have come, and the
+resolver's own thread rests between its rounds unless somebody is left waiting.
 """
 
 import os
 import select
 import socket
-import struct
 import threading
 import time
 from collections import Counter, OrderedDict
@@ -17,18 +19,20 @@ from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, TypeVar
-
-import dns.exception
-import dns.flags
-import dns.name
-import dns.rcode
-import dns.rdata
-import dns.rdataclass
-import dns.wire
-from dns.rdatatype import RdataType
+from typing import Any, Generic, TypeVar
 
 from spamd.config.dns import DnsSection, resolver_address
+from spamd.sender.wire import (
+    FAILED,
+    LONGEST_TTL,
+    NO_SUCH_NAME,
+    Answer,
+    is_reply_to,
+    is_truncated,
+    query_wire,
+    question_wire,
+    read_reply,
+)
 
 _SYSTEM_CONFIG = Path("/etc/resolv.conf")
 # Seconds after its first sending at which a query is sent again. An answer that is too late for its
@@ -36,17 +40,17 @@ _SYSTEM_CONFIG = Path("/etc/resolv.conf")
 _RESEND_AFTER = (0.4, 1.2)
 _QUERY_SECONDS = 4
 _TICK_SECONDS = 0.1
+_REST_SECONDS = 0.05
+# A resolver nearby answers from its cache within this.
+_PROMPT_SECONDS = 0.001
 # How long a message waits for a resolver that has gone silent.
 _GRACE_SECONDS = 0.02
 # The MTA has only so many sessions. While this many wait for a slow resolver, further ones wait but briefly.
 _MOST_PATIENT = 32
 _BRIEF_SECONDS = 0.25
 _PROBE = ("", "NS")
-_LONGEST_TTL = 3600
-_LONGEST_NEGATIVE_TTL = 300
 _CACHE_BYTES = 3_000_000
 _ENTRY_BYTES = 400
-_RECORD_BYTES = 50
 _MOST_QUERIES = 4000
 _MOST_STREAMS = 16
 # A new source port after this many queries, which a forger of answers would have to guess.
@@ -54,30 +58,10 @@ _QUERIES_PER_PORT = 32
 # Bytes of answers that a check may go through, over all its runs. This bounds its CPU time.
 _TASK_BYTES = 150_000
 _FAILURES_IN_A_ROW = 20
-
-_HEADER = struct.Struct("!2sHHHHH")
-_RECORD = struct.Struct("!HHIH")
-_POINTER = 0xC0
-_RECURSIVE_QUERY = struct.pack("!HHHHH", dns.flags.RD, 1, 0, 0, 1)
-_EDNS = struct.pack("!BHHIH", 0, RdataType.OPT, 1232, 0, 0)
-_TRUNCATED = int(dns.flags.TC)
-_RESPONSE = int(dns.flags.QR)
-_FINAL = int(dns.flags.AA | dns.flags.RA)
-_TYPES = {kind: int(RdataType[kind]) for kind in ("A", "AAAA", "TXT", "MX", "PTR", "NS")}
+_MOST_EVENTS = 32
 
 Question = tuple[str, str]
 Value = TypeVar("Value")
-
-
-class Answer(NamedTuple):
-    records: tuple[Any, ...] = ()
-    exists: bool = True
-    failed: bool = False
-    size: int = 0
-
-
-FAILED = Answer(failed=True)
-_NO_SUCH_NAME = Answer(exists=False)
 
 
 class _Unanswered(BaseException):
@@ -112,25 +96,32 @@ class Task(Generic[Value]):
         self.expired = False
         self.waiter: _Waiter | None = None
 
-    def lookup(self, name: str, kind: str, max_age: float = _LONGEST_TTL) -> Answer:
-        answer = self._ask((name.lower(), kind), max_age)
-        if isinstance(answer, _Query):
-            answer.awaited_by.append(self)
-            raise _Unanswered
+    def lookup(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> Answer:
+        answer = self.glance(name, kind, max_age)
         self._spent += answer.size
         return answer if self._spent < _TASK_BYTES else FAILED
 
-    def prefetch(self, names: Iterable[str], kind: str, max_age: float = _LONGEST_TTL) -> None:
+    def glance(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> Answer:
+        """A look-up for a caller that bounds its own work."""
+        question = name.lower(), kind
+        answer = self._answers.get(question) or self._ask(question, max_age)
+        if isinstance(answer, _Query):
+            answer.awaited_by.append(self)
+            raise _Unanswered
+        return answer
+
+    def prefetch(self, names: Iterable[str], kind: str, max_age: float = LONGEST_TTL) -> None:
         """Send these queries now, so that they do not wait for one another."""
         for name in names:
-            self._ask((name.lower(), kind), max_age)
+            if (question := (name.lower(), kind)) not in self._answers:
+                self._ask(question, max_age)
 
     def _ask(self, question: Question, max_age: float) -> "Answer | _Query":
-        answer = self._answers.get(question) or self._resolver.ask(question, max_age, send=not self.expired)
-        if isinstance(answer, Answer):
-            self._answers[question] = answer
-        else:
+        answer = self._resolver.ask(question, max_age, send=not self.expired)
+        if isinstance(answer, _Query):
             answer.asked_by.add(self)
+        else:
+            self._answers[question] = answer
         return answer
 
     def receive(self, question: Question, answer: Answer) -> None:
@@ -185,12 +176,12 @@ class _Query:
 class _Port:
     socket: socket.socket
     server: int
-    uses: int = 0
+    unused_ids: list[bytes]
     queries: dict[bytes, _Query] = field(default_factory=dict)
 
 
 class Resolver:
-    """Any thread may call `start` and `finish`. Checks run one at a time, under the resolver's lock."""
+    """Any thread may call `start`, `collect` and `finish`. Checks run one at a time, under its lock."""
 
     def __init__(self, settings: DnsSection, on_tick: Callable[[], None] = lambda: None) -> None:
         self.outcomes: Counter[str] = Counter()
@@ -215,6 +206,8 @@ class Resolver:
         self._failures = 0
         self._closed = False
         self._poll = select.epoll()
+        self._waiting = 0
+        self._rest_ended = threading.Event()
         self._thread = threading.Thread(target=self._serve, name="resolver", daemon=True)
         self._thread.start()
 
@@ -230,15 +223,37 @@ class Resolver:
             task.run()
         return task
 
+    def collect(self, timeout: float = 0) -> bool:
+        """Read the replies that have come, and run their checks. False if there was none."""
+        if not self._queries:
+            return False
+        events = self._poll.poll(timeout, _MOST_EVENTS)
+        with self._lock:
+            self._handle(events)
+        return bool(events)
+
     def finish(self, tasks: Sequence[Task[Any]], deadline: float) -> None:
         """Wait for the tasks. At the deadline, each ends on the answers that it has."""
+        began = time.monotonic()
+        grace = min(began + _GRACE_SECONDS, deadline)
+        while running := [task for task in tasks if not task.ended]:
+            if not self.collect(_PROMPT_SECONDS) or time.monotonic() > grace:
+                break
         with self._lock:
-            if not (running := [task for task in tasks if not task.ended]):
+            if not (running := [task for task in running if not task.ended]):
                 return
             waiter = _Waiter(len(running))
             for task in running:
                 task.waiter = waiter
-        began = time.monotonic()
+            self._waiting += 1
+        self._rest_ended.set()
+        try:
+            self._await(running, waiter, began, deadline)
+        finally:
+            with self._lock:
+                self._waiting -= 1
+
+    def _await(self, running: list[Task[Any]], waiter: _Waiter, began: float, deadline: float) -> None:
         left = max(deadline - began, 0)
         if waiter.all_ended.acquire(timeout=min(_GRACE_SECONDS, left)):
             return
@@ -286,8 +301,8 @@ class Resolver:
             return FAILED
         if query := self._queries.get(question):
             return query
-        if not (wire := _question_wire(*question)):
-            return _NO_SUCH_NAME
+        if not (wire := question_wire(*question)):
+            return NO_SUCH_NAME
         if len(self._queries) >= _MOST_QUERIES:
             self.outcomes["failed"] += 1
             return FAILED
@@ -303,13 +318,11 @@ class Resolver:
         except OSError:
             self._refused(query)
             return
-        while (query_id := os.urandom(2)) in port.queries:
-            pass
-        port.uses += 1
+        query_id = port.unused_ids.pop()
         port.queries[query_id] = query
         query.sent_on.append((port, query_id))
         try:
-            port.socket.send(query_id + _RECURSIVE_QUERY + query.wire + _EDNS)
+            port.socket.send(query_wire(query_id, query.wire))
         except BlockingIOError:
             pass
         except OSError:
@@ -317,7 +330,7 @@ class Resolver:
 
     def _port_to(self, server: int) -> _Port:
         port = self._current_ports.get(server)
-        if port is None or port.uses >= _QUERIES_PER_PORT:
+        if port is None or not port.unused_ids:
             family = socket.AF_INET6 if ":" in self._servers[server][0] else socket.AF_INET
             channel = socket.socket(family, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK)
             try:
@@ -327,12 +340,13 @@ class Resolver:
                 raise
             if port:
                 self._close_if_spent(port)
-            port = self._ports[channel.fileno()] = self._current_ports[server] = _Port(channel, server)
+            port = _Port(channel, server, _random_ids())
+            self._ports[channel.fileno()] = self._current_ports[server] = port
             self._poll.register(channel, select.EPOLLIN)
         return port
 
     def _close_if_spent(self, port: _Port) -> None:
-        if port.uses >= _QUERIES_PER_PORT and not port.queries and port.socket.fileno() in self._ports:
+        if not (port.unused_ids or port.queries) and port.socket.fileno() in self._ports:
             del self._ports[port.socket.fileno()]
             self._poll.unregister(port.socket)
             port.socket.close()
@@ -354,20 +368,28 @@ class Resolver:
     def _serve(self) -> None:
         next_tick = 0.0
         while not self._closed:
-            events = self._poll.poll(_TICK_SECONDS)
+            events = self._poll.poll(_TICK_SECONDS, _MOST_EVENTS)
             with self._lock:
-                for descriptor, _ in events:
-                    if port := self._ports.get(descriptor):
-                        self._read(port)
+                self._handle(events)
                 if (now := time.monotonic()) >= next_tick:
                     next_tick = now + _TICK_SECONDS
                     self._resend(now)
                     self._on_tick()
-                self._run_ready()
+                    self._run_ready()
+                may_rest = 0 < len(events) < _MOST_EVENTS and not self._waiting
+                self._rest_ended.clear()
+            if may_rest:
+                self._rest_ended.wait(_REST_SECONDS)
+        # The epoll goes with the last reference, since a caller may still be about to use it.
         with self._lock:
-            for port in self._ports.values():
-                port.socket.close()
-            self._poll.close()
+            while self._ports:
+                self._ports.popitem()[1].socket.close()
+
+    def _handle(self, events: list[tuple[int, int]]) -> None:
+        for descriptor, _ in events:
+            if port := self._ports.get(descriptor):
+                self._read(port)
+        self._run_ready()
 
     def _run_ready(self) -> None:
         while self._ready:
@@ -391,7 +413,7 @@ class Resolver:
                 self._port_refused(port)
                 return
             query = port.queries.get(reply[:2])
-            if query and _answers(reply, query):
+            if query and is_reply_to(query.wire, reply):
                 del port.queries[reply[:2]]
                 self._take(query, reply, port.server, over_udp=True)
                 self._close_if_spent(port)
@@ -402,11 +424,11 @@ class Resolver:
             self._slow = now - query.started > _BRIEF_SECONDS
         if now - query.started < self._timeout:
             self._last_timely_reply, self._silent = now, False
-        if over_udp and _HEADER.unpack_from(reply)[1] & _TRUNCATED and self._streams.acquire(blocking=False):
+        if over_udp and is_truncated(reply) and self._streams.acquire(blocking=False):
             query.attempts += len(_RESEND_AFTER)
             threading.Thread(target=self._ask_over_tcp, args=(query, server), daemon=True).start()
             return
-        answer, ttl = _parse(reply, query)
+        answer, ttl = read_reply(reply, query.wire, query.question[1])
         if answer.failed:
             self._refused(query)
         else:
@@ -414,7 +436,7 @@ class Resolver:
             self._settle(query, answer, ttl, "answered")
 
     def _ask_over_tcp(self, query: _Query, server: int) -> None:
-        request = os.urandom(2) + _RECURSIVE_QUERY + query.wire + _EDNS
+        request = query_wire(os.urandom(2), query.wire)
         try:
             with socket.create_connection(self._servers[server], _QUERY_SECONDS) as stream:
                 stream.sendall(len(request).to_bytes(2) + request)
@@ -425,7 +447,7 @@ class Resolver:
         finally:
             self._streams.release()
         with self._lock:
-            if _answers(reply, query):
+            if is_reply_to(query.wire, reply):
                 self._take(query, reply, server, over_udp=False)
             else:
                 self._refused(query)
@@ -457,67 +479,7 @@ class Resolver:
             self._cache_bytes -= _ENTRY_BYTES + self._cache.popitem(last=False)[1][0].size
 
 
-def _question_wire(name: str, kind: str) -> bytes | None:
-    """None if no such name can exist. A dnspython message would cost more than the rest of a look-up."""
-    labels = name.encode(errors="replace").split(b".") if name else []
-    wire = b""
-    for label in labels:
-        if not 0 < len(label) < 64 or len(wire) + len(label) > 253:
-            return None
-        wire += len(label).to_bytes() + label
-    return wire + struct.pack("!BHH", 0, _TYPES[kind], dns.rdataclass.IN)
-
-
-def _answers(reply: bytes, query: _Query) -> bool:
-    echoed = reply[_HEADER.size : _HEADER.size + len(query.wire)]
-    return echoed.lower() == query.wire.lower() and bool(_HEADER.unpack_from(reply)[1] & _RESPONSE)
-
-
-def _parse(reply: bytes, query: _Query) -> tuple[Answer, float]:
-    """The answer, and how long it may be kept. The resolver has followed any CNAME for us."""
-    _, flags, _, answers, authorities, _ = _HEADER.unpack_from(reply)
-    code, kind = flags & 0xF, query.question[1]
-    if flags & _TRUNCATED or code not in (dns.rcode.NOERROR, dns.rcode.NXDOMAIN):
-        return FAILED, 0
-    position = _HEADER.size + len(query.wire)
-    records: list[Any] = []
-    size, ttl, has_soa = 0, _LONGEST_TTL, False
-    try:
-        for place in range(answers + authorities):
-            if place == answers and records:
-                break
-            position += 2 if reply[position] >= _POINTER else dns.name.from_wire(reply, position)[1]
-            record_type, _, record_ttl, length = _RECORD.unpack_from(reply, position)
-            start, position = position + _RECORD.size, position + _RECORD.size + length
-            ttl = min(ttl, record_ttl)
-            # An empty TXT record breaks the rules, but must not hide its neighbours.
-            if place < answers and record_type == _TYPES[kind] and length:
-                records.append(_value(kind, reply, start, position))
-                size += length + _RECORD_BYTES
-            elif record_type == RdataType.SOA:
-                minimum = int.from_bytes(reply[position - 4 : position])
-                has_soa, ttl = True, min(ttl, minimum, _LONGEST_NEGATIVE_TTL)
-    except (dns.exception.DNSException, struct.error, IndexError, ValueError):
-        return FAILED, 0
-    if records:
-        return Answer(tuple(records), size=size), ttl
-    # A server that does not recurse refers us to others, which says nothing about the name.
-    if authorities and not has_soa and not flags & _FINAL:
-        return FAILED, 0
-    return Answer(exists=code == dns.rcode.NOERROR or bool(answers)), ttl if has_soa else 0
-
-
-def _value(kind: str, reply: bytes, start: int, end: int) -> Any:
-    """One record's data. For the commonest kinds, a dnspython record would double the cost of an answer."""
-    if end > len(reply):
-        raise dns.exception.FormError
-    if kind in ("A", "AAAA"):
-        return socket.inet_ntop(socket.AF_INET if kind == "A" else socket.AF_INET6, reply[start:end])
-    if kind == "TXT":
-        strings, text = dns.wire.Parser(reply[start:end]), b""
-        while strings.remaining():
-            text += strings.get_counted_bytes()
-        return text
-    record: Any = dns.rdata.from_wire(dns.rdataclass.IN, RdataType[kind], reply, start, end - start)
-    name = (record.exchange if kind == "MX" else record.target).to_text().lower().rstrip(".")
-    return (record.preference, name) if kind == "MX" else name
+def _random_ids() -> list[bytes]:
+    """No two alike."""
+    noise = os.urandom(2 * _QUERIES_PER_PORT)
+    return list(dict.fromkeys([noise[start : start + 2] for start in range(0, len(noise), 2)]))

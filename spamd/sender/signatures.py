@@ -1,7 +1,7 @@
 """Verifies DKIM signatures (RFC 6376, 8463) and ARC chains (RFC 8617) with keys that were fetched before.
 
-dkimpy checks the fields, reads the keys, and hashes the headers. The body is hashed here, once for all
-signatures and piece by piece: the library would hold it whole, and spends most of its time on it.
+dkimpy checks the fields and reads the keys. The hashing is done here, where it takes a third of the time, and
+the body is hashed once for all signatures and piece by piece: the library would hold it whole.
 """
 
 import base64
@@ -13,7 +13,7 @@ from functools import lru_cache
 from typing import Any, NamedTuple
 
 import dkim
-from dkim.canonicalization import CanonicalizationPolicy, InvalidCanonicalizationPolicyError
+from dkim.canonicalization import CanonicalizationPolicy, InvalidCanonicalizationPolicyError, Relaxed
 from dkim.crypto import EMSA_PKCS1_v1_5_encode
 from dkim.util import InvalidTagValueList, parse_tag_value
 from nacl.exceptions import BadSignatureError
@@ -39,6 +39,7 @@ _PIECE_BYTES = 256 * 1024
 _FEW_RUNS = 4000
 
 _FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
+_SIGNATURE_VALUE = re.compile(rb"([;\s]b\s*+=)(?:[\sa-zA-Z0-9+/=]*[a-zA-Z0-9+/=])?")
 _SPACES = re.compile(rb"  +")
 # dkimpy's patterns take more than linear time on a long run of white space.
 _LONG_GAP = re.compile(rb"\s{80}")
@@ -179,12 +180,10 @@ class SignedMessage:
             and identity[2].lower() != tags[b"d"].lower()
         ):
             return False
-        form = CanonicalizationPolicy.from_c_value(tags.get(b"c"))
-        wanted = set(names)
-        signed = form.canonicalize_headers([field for field in fields if field[0].lower() in wanted])
-        hashed = hashlib.new(digest.decode())
+        relaxed = CanonicalizationPolicy.from_c_value(tags.get(b"c")).header_algorithm is Relaxed
         # With one more From than is named, so that a second one breaks the signature.
-        dkim.hash_headers(hashed, form, signed, [*names, b"from"], signature, tags)
+        names = [*names, b"from"] if b"from" in names else names
+        hashed = hashlib.new(digest.decode(), signed_headers(fields, names, signature, relaxed))
         return key.verifies(hashed, base64.b64decode(tags[b"b"]))
 
     def _body_matches(self, tags: Tags) -> tuple[bool, bool]:
@@ -205,6 +204,23 @@ class SignedMessage:
             digest.update(piece if length is None else piece[: max(length - size, 0)])
             size += len(piece)
         return digest.digest(), length is None or size <= length
+
+
+def signed_headers(fields: Sequence[Field], names: list[bytes], signature: Field, relaxed: bool) -> bytes:
+    """The headers as they are hashed (RFC 6376, 3.4 and 3.7). Those of one name go from the bottom up."""
+    by_name: dict[bytes, list[Field]] = {name: [] for name in names}
+    for field in fields:
+        if (name := field[0].lower()) in by_name:
+            by_name[name].append(field)
+    signed = [by_name[name].pop() for name in names if by_name[name]]
+    signed.append((signature[0], _SIGNATURE_VALUE.sub(rb"\1", signature[1])))
+    if not relaxed:
+        return b"".join(map(b":".join, signed)).rstrip()
+    lines = [
+        name.lower() + b":" + value.replace(b"\r\n", b"").replace(b"\n", b"").strip()
+        for name, value in signed
+    ]
+    return _SPACES.sub(b" ", b"\r\n".join(lines).replace(b"\t", b" "))
 
 
 def canonical_body(raw: Raw, start: int, relaxed: bool) -> Iterator[bytes]:
