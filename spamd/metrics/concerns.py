@@ -15,7 +15,7 @@ from spamd.policy.actions import Action
 from spamd.store.database import reading
 from spamd.store.runs import knows_model
 
-ORPHANED = "The database is not the one that model {} was trained from: its labels and lists have been lost."
+ORPHANED = "The database is not the one that model {} was trained from: its labels have been lost."
 RECOVER = "Bring them back with `spamdctl restore FILE`, or train on your mail again."
 _FILLING_SHARE = 0.8
 _LONGEST_RUN_SECONDS = 6 * 3600

@@ -18,6 +18,7 @@ from typing import Any, Protocol, TypeVar
 from spamd.config import Config
 from spamd.errors import ConfigError, DataError, NotPermittedError, SpamdError, TemporaryError
 from spamd.safeio import make_folder, write_file
+from spamd.store.spare import load_spare
 
 MIGRATIONS = sorted(Path(__file__).with_name("migrations").glob("[0-9]*.sql"))
 FORMAT_VERSION = len(MIGRATIONS)
@@ -248,7 +249,7 @@ def _connect(state_dir: Path, *, write: bool, timeout: float) -> Sqlite:
     path = database_path(state_dir).absolute()
     if not path.exists():
         if not write:
-            return _empty_database()
+            return _empty_database(path)
         _create_file(path)
     # Readers ask for write access too: one that has none leaves the WAL files behind when it closes.
     db = Sqlite(f"{path.as_uri()}?mode=rw", timeout)
@@ -256,7 +257,7 @@ def _connect(state_dir: Path, *, write: bool, timeout: float) -> Sqlite:
         version = _format_version(db, path)
         if not (version or write):
             db.close()
-            return _empty_database()
+            return _empty_database(path)
         if version < FORMAT_VERSION:
             _migrate(db, path)
         db.execute("PRAGMA synchronous = NORMAL" if write else "PRAGMA query_only = ON")
@@ -267,9 +268,9 @@ def _connect(state_dir: Path, *, write: bool, timeout: float) -> Sqlite:
     return db
 
 
-def _empty_database() -> Sqlite:
+def _empty_database(path: Path) -> Sqlite:
     db = Sqlite(":memory:", 0)
-    _migrate(db, Path())
+    _migrate(db, path)
     db.execute("PRAGMA query_only = ON")
     return db
 
@@ -305,7 +306,10 @@ def _migrate(db: Database, path: Path) -> None:
     db.execute("PRAGMA journal_mode = WAL")
     with db.transaction():
         # Asked again under the lock, since another process may have come first.
-        for migration in MIGRATIONS[_format_version(db, path) :]:
+        version = _format_version(db, path)
+        for migration in MIGRATIONS[version:]:
             for statement in migration.read_text(encoding="utf-8").split(";\n"):
                 db.execute(statement)
+        if not version:
+            load_spare(db, path.parent)
         db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")

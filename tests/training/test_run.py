@@ -281,7 +281,7 @@ def test_a_days_mail_never_replaces_the_model_of_a_lost_database(trained_learner
         done = learner.site.run("spamd-train", check=False)
         assert (done.returncode, "spamdctl restore FILE" in done.stderr) == (os.EX_DATAERR, True)
     database.unlink()
-    assert "its labels and lists have been lost" in learner.ctl("status")
+    assert "its labels have been lost" in learner.ctl("status")
     for seed in (1, 2)[: 1 + (days_mail < 60)]:
         ham, spam = (learner.saved(mail(days_mail, seed=seed)) for mail in (samples.ham, samples.spam))
         done = learner.site.run("spamd-train", "--ham", ham, "--spam", spam, check=False)
