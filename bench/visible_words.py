@@ -10,7 +10,7 @@ from harness.chromium import chromium
 from harness.corpora import corpus
 from spamd.features.words import split_words, undisguise
 from spamd.mail.html import read_html
-from spamd.mail.html.styles import SCREEN_HEIGHT, SCREEN_WIDTH
+from spamd.mail.html.declarations import SCREEN_HEIGHT, SCREEN_WIDTH
 from spamd.mail.walk import read_message
 
 AIM = 0.98

@@ -7,10 +7,11 @@ models and cached features hold nothing else of the mail.
 import re
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from itertools import chain, pairwise
+from itertools import pairwise
 from typing import NamedTuple
 from zlib import crc32
 
+import cython
 import numpy as np
 from numpy.typing import NDArray
 
@@ -51,26 +52,33 @@ class Region(IntEnum):
 MAIN_FIELDS = tuple(region.value for region in Region if region >= Region.SUBJECT)
 # All mail has these, so a sender can change them but not add them.
 CORE_FIELDS = (Region.FROM, Region.TO, Region.DATE, Region.MESSAGE_ID, Region.CONTENT_TYPE)
-_BYTE = [bytes([region]) for region in Region]
 # For each field that has a region: the region of its words, and that of its pairs.
 _FIELD_REGIONS = {
     region.name.lower().replace("_", "-"): (
-        _BYTE[Region.CORE_WORD if region in CORE_FIELDS else Region.HEADER],
-        _BYTE[region],
+        int(Region.CORE_WORD if region in CORE_FIELDS else Region.HEADER),
+        int(region),
     )
     for region in Region
     if region > Region.SUBJECT
-} | {"subject": (_BYTE[Region.SUBJECT_WORD], _BYTE[Region.SUBJECT])}
-_NO_REGIONS = (_BYTE[Region.HEADER], _BYTE[Region.HEADER])
-_PAIR_OF_WORD = bytes.maketrans(
-    bytes([Region.OPENING_WORD, Region.LATER_WORD]), bytes([Region.OPENING_PAIR, Region.LATER_PAIR])
-)
+} | {"subject": (int(Region.SUBJECT_WORD), int(Region.SUBJECT))}
+_NO_REGIONS = (int(Region.HEADER), int(Region.HEADER))
 # The opening is what a reader sees at a glance: so many words of the text, after the Subject's.
-_OPENING_WORDS = 40
+_OPENING_WORDS = cython.declare(cython.Py_ssize_t, 40)
+# The channels, and so the first regions, as the compiled loop can use them.
+_HEADER = cython.declare(cython.uint, Channel.HEADER)
+_STRUCTURE = cython.declare(cython.uint, Channel.STRUCTURE)
+_WORD = cython.declare(cython.uint, Channel.WORD)
+_PAIR = cython.declare(cython.uint, Channel.PAIR)
+_TO_LATER = cython.declare(cython.uint, Region.LATER_WORD - Region.OPENING_WORD)
 
 CHANNEL_SHIFT = 30
+_SHIFT = cython.declare(cython.uint, CHANNEL_SHIFT)
 CHANNEL_STARTS = np.array([channel << CHANNEL_SHIFT for channel in Channel], np.uint32)
-_MIX = np.uint32(0x9E3779B1)
+_MIX = cython.declare(cython.uint, 0x9E3779B1)
+# What each byte does to zlib's CRC-32. Calling that for each word would cost five times as much.
+_CRC_STEPS = cython.declare(
+    cython.uint[256], [crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
+)
 # These fields also give their form, with a, A, 9 or x in place of letters and digits.
 _WITH_FORMS = ("from", "to", "reply-to", "date", "message-id", "content-type")
 _FORM = re.compile(r"[aA9x\W_]{2,}|x")
@@ -84,71 +92,92 @@ class Terms(NamedTuple):
     words: list[bytes]
 
 
-def _in_order(terms: Terms) -> Tokens:
-    """Header words, structure words and body words; then the header's pairs, then the body's."""
-    words: list[bytes] = []
-    seeds: list[int] = []
-    ends = []
-    for groups in (terms.header, terms.structure):
-        for label, group in groups:
-            # An empty word hashes to its seed, and so stands for the label itself.
-            words += (b"", *group)
-            seeds += [crc32(label.encode())] * (len(group) + 1)
-        ends.append(len(words))
-    header_end, body_start = ends
-    count = body_start + len(terms.words)
-    singles = np.fromiter(chain(map(crc32, words, seeds), map(crc32, terms.words)), np.uint32, count)
-    pairs = singles[:-1] * _MIX + singles[1:]
-    tokens = np.concatenate((singles, pairs[: max(header_end - 1, 0)], pairs[body_start:]))
-    tokens *= _MIX
-    tokens >>= 2
-    tokens[header_end:body_start] |= CHANNEL_STARTS[Channel.STRUCTURE]
-    tokens[body_start:count] |= CHANNEL_STARTS[Channel.WORD]
-    tokens[count + max(header_end - 1, 0) :] |= CHANNEL_STARTS[Channel.PAIR]
+@cython.cfunc
+@cython.inline
+def _crc(word: bytes, seed: cython.uint) -> cython.uint:
+    crc: cython.uint = ~seed
+    byte: cython.uchar
+    for byte in word:
+        crc = _CRC_STEPS[(crc ^ byte) & 0xFF] ^ (crc >> 8)
+    return ~crc
+
+
+@cython.cfunc
+@cython.inline
+def _placed(hashed: cython.uint, channel: cython.uint, region: cython.uint) -> cython.ulonglong:
+    token: cython.ulonglong = ((hashed * _MIX) >> 2) | (channel << _SHIFT)
+    return token << 8 | region
+
+
+def _in_order(terms: Terms) -> NDArray[np.uint64]:
+    """Each token with its region in a last byte: header, structure and body words; then the pairs."""
+    words: list[bytes] = terms.words
+    in_header: cython.Py_ssize_t = sum([len(group) + 1 for _, group in terms.header])
+    singles: cython.Py_ssize_t = (
+        in_header + sum([len(group) + 1 for _, group in terms.structure]) + len(words)
+    )
+    tokens = np.empty(singles + max(in_header - 1, 0) + max(len(words) - 1, 0), np.uint64)
+    out = cython.declare(cython.ulonglong[::1], tokens)
+    single: cython.Py_ssize_t = 0
+    pair: cython.Py_ssize_t = singles
+    subject: cython.Py_ssize_t = 0
+    previous: cython.uint = 0
+    hashed: cython.uint
+    region: cython.uint
+    pair_region: cython.uint
+    group: list[bytes]
+    for label, group in terms.header:
+        region, pair_region = _FIELD_REGIONS.get(label, _NO_REGIONS)
+        # The label stands for itself too, and makes a pair with the field before.
+        seed: cython.uint = _crc(label.encode(), 0)
+        if single:
+            out[pair], pair = _placed(previous * _MIX + seed, _HEADER, _HEADER), pair + 1
+        out[single], single, previous = _placed(seed, _HEADER, region), single + 1, seed
+        for word in group:
+            hashed = _crc(word, seed)
+            out[pair], pair = _placed(previous * _MIX + hashed, _HEADER, pair_region), pair + 1
+            out[single], single, previous = _placed(hashed, _HEADER, region), single + 1, hashed
+        if label == "subject":
+            subject = len(group)
+    for label, group in terms.structure:
+        seed = _crc(label.encode(), 0)
+        for word in [b"", *group]:
+            out[single], single = _placed(_crc(word, seed), _STRUCTURE, _STRUCTURE), single + 1
+    place: cython.Py_ssize_t
+    for place in range(len(words)):
+        hashed = _crc(words[place], 0)
+        later: cython.uint = 0 if subject <= place < subject + _OPENING_WORDS else _TO_LATER
+        if place:
+            out[pair], pair = _placed(previous * _MIX + hashed, _PAIR, _PAIR + later), pair + 1
+        out[single], single, previous = _placed(hashed, _WORD, _WORD + later), single + 1, hashed
     return tokens
-
-
-def _is_new(tokens: Tokens) -> NDArray[np.bool_]:
-    is_new = np.empty(len(tokens), bool)
-    is_new[:1] = True
-    np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
-    return is_new
 
 
 def distinct(tokens: Tokens) -> Tokens:
     """Sorted, each once: several times faster than np.unique. It sorts its argument in place."""
     tokens.sort()
-    return tokens[_is_new(tokens)]
+    is_new = np.ones(len(tokens), bool)
+    np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
+    return tokens[is_new]
 
 
 def hash_terms(terms: Terms) -> Tokens:
-    return distinct(_in_order(terms))
-
-
-def _regions_in_order(terms: Terms) -> Regions:
-    words, pairs, subject = bytearray(), bytearray(), 0
-    for label, group in terms.header:
-        of_words, of_pairs = _FIELD_REGIONS.get(label, _NO_REGIONS)
-        words += of_words * (len(group) + 1)
-        # The last pair leads on to the next field.
-        pairs += of_pairs * len(group) + _NO_REGIONS[1]
-        if label == "subject":
-            subject = len(group)
-    words += _BYTE[Region.STRUCTURE] * sum([len(group) + 1 for _, group in terms.structure])
-    text = bytearray([Region.LATER_WORD]) * len(terms.words)
-    opening = slice(subject, subject + _OPENING_WORDS)
-    text[opening] = _BYTE[Region.OPENING_WORD] * len(text[opening])
-    return np.frombuffer(words + text + pairs[:-1] + text[1:].translate(_PAIR_OF_WORD), np.uint8)
+    return hash_with_regions(terms)[0]
 
 
 def hash_with_regions(terms: Terms) -> tuple[Tokens, Regions]:
-    """As `hash_terms`, with each token's region: the lowest, if it stands in several."""
+    """Sorted and each once, with each token's region: the lowest, if it stands in several."""
     in_order = _in_order(terms)
-    keyed = np.empty((len(in_order), 2), "<u4")
-    keyed[:, 0], keyed[:, 1] = _regions_in_order(terms), in_order
-    keyed.view("<u8").ravel().sort()
-    kept = keyed.compress(_is_new(keyed[:, 1]), axis=0)
-    return kept[:, 1].astype(np.uint32), kept[:, 0].astype(np.uint8)
+    in_order.sort()
+    placed = cython.declare(cython.ulonglong[::1], in_order)
+    kept: cython.Py_ssize_t = min(len(placed), 1)
+    place: cython.Py_ssize_t
+    for place in range(1, len(placed)):
+        # Without a branch, which the processor would often guess wrong.
+        is_new: cython.bint = placed[place] >> 8 != placed[kept - 1] >> 8
+        placed[kept] = placed[place]
+        kept += is_new
+    return (in_order[:kept] >> 8).astype(np.uint32), in_order[:kept].astype(np.uint8)
 
 
 def _labelled(groups: Sequence[tuple[str, list[bytes]]]) -> Iterator[tuple[str, str]]:
@@ -179,4 +208,6 @@ def token_names(terms: Terms) -> dict[int, str]:
         ),
         *map(" ".join, pairwise(words)),
     ]
-    return dict(zip(_in_order(terms).tolist(), (" ".join(name.split()) for name in names), strict=True))
+    return dict(
+        zip((_in_order(terms) >> 8).tolist(), (" ".join(name.split()) for name in names), strict=True)
+    )

@@ -6,10 +6,12 @@ Words are UTF-8 bytes. Scripts that put no spaces between words are cut into ove
 import re
 import string
 import unicodedata
-from functools import lru_cache
+
+import cython
 
 from spamd.mail.html import SEAM
 from spamd.mail.lookalikes import FOREIGN_TWINS, TO_LATIN
+from spamd.mail.memo import Memo
 
 _INVISIBLE = (
     "\u00ad\u034f\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
@@ -34,10 +36,8 @@ _TWIN = re.compile(f"[{FOREIGN_TWINS}]")
 _LETTERS = re.compile(r"[^\W\d_]+")
 
 _ASCII = bytes(range(128))
-_NOT_ASCII = re.compile(r"[^\x00-\x7f]+")
 _IDEOGRAPHS = re.compile("[\u3040-\u30ff\u3400-\u9fff\uac00-\ud7af\U00020000-\U0002ffff]+")
 _SOUTHEAST_ASIAN = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]+")
-_REMEMBERED_LENGTH = 24
 
 _WORD_BYTES = (string.ascii_letters + string.digits + "$%!'").encode() + bytes(range(128, 256))
 _TO_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256)).lower()
@@ -112,14 +112,38 @@ def _spaced(run: str) -> str:
     return _SOUTHEAST_ASIAN.sub(lambda found: _pieces(found[0], 3), run).lower()
 
 
-_spaced_remembered = lru_cache(maxsize=2048)(_spaced)
+_spaced_runs = Memo(_spaced, size=2048, longest=24)
 
 
-def _spaced_match(run: re.Match[str]) -> str:
-    return _spaced_remembered(run[0]) if len(run[0]) <= _REMEMBERED_LENGTH else _spaced(run[0])
+@cython.cfunc
+def _with_spaced_runs(text: str) -> str:
+    """Each run of characters beyond ASCII is put through `_spaced`."""
+    pieces: list[str] = []
+    start: cython.Py_ssize_t = 0
+    place: cython.Py_ssize_t
+    is_beyond: cython.bint = False
+    character: cython.Py_UCS4
+    for place, character in enumerate(text):
+        if (character > "\x7f") != is_beyond:
+            pieces.append(_spaced_runs[text[start:place]] if is_beyond else text[start:place])
+            start, is_beyond = place, not is_beyond
+    pieces.append(_spaced_runs[text[start:]] if is_beyond else text[start:])
+    return "".join(pieces)
 
 
 def split_words(text: str) -> list[bytes]:
-    if not text.isascii():
-        text = _NOT_ASCII.sub(_spaced_match, text)
-    return text.encode().translate(_TO_WORDS).replace(b"!", b" ! ").replace(b"$", b" $ ").split()
+    spaced: bytes = (text if text.isascii() else _with_spaced_runs(text)).encode().translate(_TO_WORDS)
+    words: list[bytes] = []
+    start: cython.Py_ssize_t = 0
+    place: cython.Py_ssize_t
+    byte: cython.uchar
+    for place, byte in enumerate(spaced):
+        if byte in b" !$":
+            if place > start:
+                words.append(spaced[start:place])
+            if byte != ord(" "):
+                words.append(spaced[place : place + 1])
+            start = place + 1
+    if len(spaced) > start:
+        words.append(spaced[start:])
+    return words

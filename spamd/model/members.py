@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.features.tokens import CORE_FIELDS, MAIN_FIELDS, Region, Regions, Tokens
-from spamd.model.vocabulary import Vocabulary
+from spamd.model.vocabulary import Vocabulary, region_sums
 
 Weights = NDArray[np.float32]
 Vector = NDArray[np.float64]
@@ -88,7 +88,6 @@ def _selector(columns: list[Column]) -> Vector:
 _FLOORS, _POWERS, _GAINS = np.array([formula[2:] for formula, _ in VOTES.values()], float).T
 _NUMERATORS = _selector([formula.column for formula, _ in VOTES.values()]) * _GAINS[:, None, None]
 _DIVISORS = _selector([formula.divisor for formula, _ in VOTES.values()])
-_REGION_ROWS = np.eye(len(Region), dtype=np.float32)
 _IN_HEADER = itemgetter(*_HEADER)
 
 
@@ -132,12 +131,6 @@ def _agreement(totals: list[float]) -> float:
     return (1 + _chi_square_tail(against_spam, count) - _chi_square_tail(against_ham, count)) / 2
 
 
-def _sums(rows: Weights, regions: Regions) -> Vector:
-    """Each column's total for each region."""
-    sums: Vector = (_REGION_ROWS.take(regions, axis=0).T @ rows).astype(float)
-    return sums
-
-
 def _divisors(sums: Vector) -> Vector:
     divisors: Vector = (_DIVISORS.reshape(len(VOTES), -1).dot(sums.ravel()) + _FLOORS) ** _POWERS
     return divisors
@@ -145,9 +138,10 @@ def _divisors(sums: Vector) -> Vector:
 
 def weigh(vocabulary: Vocabulary, weights: Weights, tokens: Tokens, regions: Regions, sender: float) -> View:
     """`sender` is the vote of the member that reads no tokens."""
-    sums = _sums(weights.take(vocabulary.rows(tokens), axis=0), regions)
+    totals = region_sums(vocabulary, weights, tokens, regions)
+    sums = totals[:, :-1]
     votes = _NUMERATORS.reshape(len(VOTES), -1).dot(sums.ravel()) / _divisors(sums)
-    known, counts = sums[:, Column.KNOWN].tolist(), np.bincount(regions, minlength=len(Region)).tolist()
+    known, counts = sums[:, Column.KNOWN].tolist(), totals[:, -1].tolist()
     known_headers = sum(_IN_HEADER(known))
     familiarity = (known_headers + 1) / (sum(_IN_HEADER(counts)) + 1)
     fields = [region for region in MAIN_FIELDS if counts[region]]
@@ -171,5 +165,6 @@ def token_shares(
 ) -> dict[str, Vector]:
     """What each token adds to each vote."""
     rows = weights[vocabulary.rows(tokens)]
-    shares = (_NUMERATORS[:, regions] * rows).sum(axis=2) / _divisors(_sums(rows, regions))[:, None]
+    sums = region_sums(vocabulary, weights, tokens, regions)[:, :-1]
+    shares = (_NUMERATORS[:, regions] * rows).sum(axis=2) / _divisors(sums)[:, None]
     return dict(zip(VOTES, shares, strict=True))

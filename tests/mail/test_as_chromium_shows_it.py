@@ -8,7 +8,7 @@ import matplotlib.image
 import pytest
 
 from harness.chromium import chromium
-from spamd.mail.html.styles import SCREEN_HEIGHT, SCREEN_WIDTH
+from spamd.mail.html.declarations import SCREEN_HEIGHT, SCREEN_WIDTH
 from tests.mail.pages import HIDDEN, SHOWN
 
 THE_WORD = re.compile(r"(?<![\w-])x(?![\w{(:-])")

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from spamd.features import extract
 from spamd.mail.html import SEAM, Link, read_html
-from spamd.mail.html.lexbor import split_affordable
+from spamd.mail.html.markup import split_affordable
 from tests.mail.pages import HIDDEN, SHOWN
 from tests.properties import PROPERTY, damaged
 
@@ -63,8 +63,8 @@ COSTLY = {
 
 @pytest.mark.parametrize("name", COSTLY)
 def test_lexbor_is_not_given_what_it_is_slow_on(name):
-    affordable, rest = split_affordable(COSTLY[name], 1)
-    assert affordable + rest == COSTLY[name]
+    affordable, rest, _ = split_affordable(COSTLY[name].encode(), 1)
+    assert (affordable + rest).decode() == COSTLY[name]
     assert len(rest) > 10_000
 
 

@@ -3,7 +3,6 @@
 import re
 from colorsys import hls_to_rgb
 from functools import cache
-from operator import sub
 
 Colour = tuple[int, int, int]
 # A picture, a gradient or a notation that we do not know: text on it, or in it, counts as visible.
@@ -14,7 +13,6 @@ BLACK: Colour = (0, 0, 0)
 LEAST_OPACITY = 0.1
 NUMBER = re.compile(r"([-+]?\d{0,9}\.?\d{1,9}(?:e[-+]?\d)?)([a-z%]*)")
 
-_LEAST_CONTRAST = 48
 _HEX = re.compile(r"#?([0-9a-f]{6})|#([0-9a-f]{8})|#([0-9a-f]{3,4})")
 _FUNCTION = re.compile(r"(rgb|hsl)a?\(([^()]*+)\)?")
 _NOT_HEX = re.compile("[^0-9a-f]")
@@ -55,11 +53,6 @@ def attribute_colour(value: str) -> str:
 
 def fraction(number: str, unit: str) -> float:
     return float(number) / (100 if unit else 1)
-
-
-def is_legible(foreground: Colour, background: Colour) -> bool:
-    contrast = sum(map(abs, map(sub, foreground, background)))
-    return foreground == UNKNOWN or (foreground != TRANSPARENT and contrast >= _LEAST_CONTRAST)
 
 
 def _mixed(function: str, numbers: list[tuple[str, str]]) -> Colour:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from operator import eq, ge, gt, le, lt
 
-from spamd.mail.html.styles import SCREEN_HEIGHT, SCREEN_WIDTH, pixels, relevant
+from spamd.mail.html.declarations import SCREEN_HEIGHT, SCREEN_WIDTH, pixels, relevant
 
 _LONGEST_CONDITION = 300
 _SCREEN = {"width": SCREEN_WIDTH, "height": SCREEN_HEIGHT}

@@ -1,18 +1,21 @@
 """Which elements a selector matches, at a bounded cost.
 
-Lexbor matches each compound selector, and we follow the combinators between them. Given a whole selector it
-backtracks: `x div div div div div p` on 200 nested elements ran for over half a minute.
+Lexbor matches each compound selector that is more than one name, and we follow the combinators between them.
+Given a whole selector it backtracks: `x div div div div div p` on 200 nested elements ran for half a minute.
 """
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
+import cython
+
+from spamd.mail.html.document import Document, Element
 from spamd.mail.html.lexbor import parse, select
 from spamd.mail.memo import Memo
 
 if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser, LexborNode
+    from selectolax.lexbor import LexborHTMLParser
 
 _LONGEST_SELECTOR = 300
 _LONGEST_LIST = 2000
@@ -28,6 +31,8 @@ _STEP = re.compile(rf"(\s*+[>+~]?\s*+)({_COMPOUND})", re.IGNORECASE)
 _TESTS = re.compile(r"\[[^\[\]]*+\]")
 _TYPE = re.compile(r"(?:^|[\s>+~(])[a-zA-Z]")
 _WEIGHTLESS = re.compile(r":where\([^()]*+\)|:(?:not|is)\b")
+_ONE_NAME = re.compile(r"[.#]?[a-zA-Z_][a-zA-Z0-9_-]*+")
+_CLASS = re.compile(r"[^ \t\r\n\f]++")
 _UNKNOWN_TO_LEXBOR = re.compile(
     r"::?(?:before|after|first-l\w+|selection|marker|placeholder|-webkit-[\w-]+"
     r"|visited|target|focus-\w+|lang\(\w+\))"
@@ -67,52 +72,110 @@ read_selector = Memo(_read_selector, size=2048, longest=100).__getitem__
 is_valid_list = Memo(_is_valid, size=512, longest=_LONGEST_LIST).__getitem__
 
 
+_classes = Memo(lambda names: {f".{name}" for name in _CLASS.findall(names)}, size=1024, longest=100)
+
+
 class Matcher:
     """Once `steps_left` is below zero, nothing matches."""
 
-    def __init__(self, tree: "LexborHTMLParser", html: str, share: float) -> None:
-        self._tree = tree
-        self._tags = html.count("<")
-        self._pass = self._tags + len(html) // 100
-        self._found: dict[str, list[LexborNode]] = {}
+    def __init__(self, document: Document, page_length: int, share: float) -> None:
+        self._document = document
+        self._pass = 2 * len(document.elements) + page_length // 100
+        self._named = _by_name(document.elements)
+        # Case counts only on some pages, so a name that is spelled in two ways is left to Lexbor.
+        self._spellings: dict[str, int] = {}
+        for name in self._named:
+            self._spellings[name.lower()] = self._spellings.get(name.lower(), 0) + 1
+        self._found: dict[str, list[Element]] = {}
+        self._by_id: dict[int, Element] = {}
         self.steps_left = _MOST_STEPS * share
 
-    def matches(self, selector: Selector, price: int) -> "list[LexborNode]":
+    def may_match(self, selector: str) -> bool:
+        """False if it asks for a class or an id that the page lacks."""
+        spellings: dict[str, int] = self._spellings
+        start: cython.Py_ssize_t = -1
+        for place in range(len(selector) + 1):
+            character: cython.Py_UCS4 = selector[place] if place < len(selector) else " "
+            if character.isalnum() or character in "_-" or character > "\x7f":
+                continue
+            if character == "\\":
+                break
+            if start >= 0 and selector[start:place].lower() not in spellings:
+                return False
+            if character in "[(":
+                break
+            start = place if character in ".#" else -1
+        return True
+
+    def matches(self, selector: Selector, price: int) -> list[Element]:
         """`price` is the steps that the caller will spend on each."""
-        nodes: list[LexborNode] = []
+        elements: list[Element] = []
         for place, (combinator, compound) in enumerate(selector.steps):
             candidates = self._compound(compound)
-            nodes = self._related(candidates, combinator, nodes) if place else candidates
-            if not nodes:
+            elements = self._related(candidates, combinator, elements) if place else candidates
+            if not elements:
                 break
-        self.steps_left -= len(nodes) * (_STEPS_PER_MATCH + price)
-        return nodes if self.steps_left >= 0 else []
+        self.steps_left -= len(elements) * (_STEPS_PER_MATCH + price)
+        return elements if self.steps_left >= 0 else []
 
-    def _compound(self, selector: str) -> "list[LexborNode]":
+    def _compound(self, selector: str) -> list[Element]:
         if selector not in self._found:
-            counts_siblings = selector.lower().count("nth-") + selector.lower().count("-of-type")
-            self.steps_left -= self._pass * (1 + len(selector) // 20) + counts_siblings * self._tags**2 // 50
-            self._found[selector] = (self.steps_left >= 0 and select(self._tree, selector)) or []
+            self._found[selector] = self._search(selector)
         return self._found[selector]
 
-    def _related(
-        self, nodes: "list[LexborNode]", combinator: str, to: "list[LexborNode]"
-    ) -> "list[LexborNode]":
-        # Whether a search from here succeeds. Each node is passed once.
-        leads_there = dict.fromkeys([node.mem_id for node in to], True)
+    def _search(self, selector: str) -> list[Element]:
+        if _ONE_NAME.fullmatch(selector) and self._spellings.get(selector.lower(), 0) == (
+            selector in self._named
+        ):
+            return self._named.get(selector, [])
+        elements = self._document.elements
+        counts_siblings = selector.lower().count("nth-") + selector.lower().count("-of-type")
+        self.steps_left -= self._pass * (1 + len(selector) // 20) + counts_siblings * len(elements) ** 2 // 50
+        nodes = (self.steps_left >= 0 and select(self._document.tree, selector)) or []
+        if nodes and not self._by_id:
+            self._by_id = {element.node.mem_id: element for element in elements}
+        return [self._by_id[node.mem_id] for node in nodes if node.mem_id in self._by_id]
+
+    def _related(self, elements: list[Element], combinator: str, to: list[Element]) -> list[Element]:
+        if self.steps_left < 0:
+            return []
+        # Whether a search from here succeeds. Each element is passed once.
+        leads_there = dict.fromkeys(to, True)
         is_upwards, goes_on = combinator in ("", ">"), combinator in ("", "~")
         related = []
-        for node in nodes:
+        for element in elements:
             passed = []
-            other = node.parent if is_upwards else node.prev
-            while other is not None and other.mem_id not in leads_there:
-                if other.is_element_node and not goes_on:
-                    break
-                passed.append(other.mem_id)
-                other = other.parent if is_upwards else other.prev
-            found = other is not None and leads_there.get(other.mem_id, False)
-            leads_there.update(dict.fromkeys(passed, found))
+            other = element.parent if is_upwards else element.previous
+            while goes_on and other is not None and other not in leads_there:
+                passed.append(other)
+                other = other.parent if is_upwards else other.previous
+            found = leads_there.get(other, False)
+            for other in passed:
+                leads_there[other] = found
             if found:
-                related.append(node)
-        self.steps_left -= (len(nodes) + len(leads_there)) * _STEPS_PER_MATCH // 2
+                related.append(element)
+        self.steps_left -= (len(elements) + len(leads_there)) * _STEPS_PER_MATCH // 2
         return related
+
+
+def _by_name(elements: list[Any]) -> dict[str, list[Element]]:
+    """By `tag`, `.class` and `#id`, as they are spelled."""
+    named: dict[str, list[Element]] = {}
+    for element in elements:
+        attributes: dict[str, Any] = element.attributes
+        _file(named, element.tag, element)
+        if classes := attributes.get("class"):
+            for name in _classes[classes]:
+                _file(named, name, element)
+        if identifier := attributes.get("id"):
+            _file(named, f"#{identifier}", element)
+    return named
+
+
+@cython.cfunc
+def _file(named: dict[str, list[Element]], name: str, element: Any) -> None:
+    found = named.get(name)
+    if found is None:
+        named[name] = [element]
+    else:
+        found.append(element)

@@ -1,107 +1,121 @@
-"""A page's style sheets in; for each element, the declarations that its rules give it out."""
+"""Gives each element of a document the declarations that its style sheets have for it."""
 
 import re
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any
 
+import cython
+
+from spamd.mail.html.declarations import relevant
+from spamd.mail.html.document import Document
 from spamd.mail.html.media import applies, holds_on_screen
 from spamd.mail.html.selectors import Matcher, is_valid_list, read_selector
-from spamd.mail.html.styles import relevant
 from spamd.mail.memo import Memo
 
-if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser, LexborNode
-
 _MOST_CHARACTERS = 192 * 1024
-_BRACE_CHARACTERS = 10  # what a brace counts as
-_MOST_RULES = 1500
+_MOST_RULES, _MOST_LIVE_RULES = 6000, 1500
+_LONGEST_BLOCK = 2000  # that is remembered
 
-_PIECE = re.compile(
-    r"""((?:[^{}"'/\\]++|"[^"\n]*+"?|'[^'\n]*+'?|\\.?|/\*.*?(?:\*/|\Z)|/)*+)([{}]|\Z)""", re.DOTALL
-)
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)|<!--|-->", re.DOTALL)
 _BRACKETED = r"\[[^\[\]]*+\]|\((?:[^()]|\([^()]*+\))*+\)"
 _SELECTOR = re.compile(rf"(?>[^,\[(]++|{_BRACKETED})+")
-_FIRST_NAME = re.compile(r"[^.#\[(\\]*+([.#][\w-]++)(?!\\)")
+
+# A selector, the list that it stands in, and the text of its declarations.
+Rule = tuple[str, str, str]
 
 
-class _Rule(NamedTuple):
-    name: str  # a class or an id that a page must have for it to match, in lower case; or empty
-    selector: str
-    selectors: str  # the list that it stands in
-    declarations: str
-
-
-def apply_sheets(
-    tree: "LexborHTMLParser", sheets: "list[LexborNode]", html: str, share: float
-) -> tuple[dict[int, str], bool]:
-    """Declarations by `mem_id`, the weakest first; and whether that was too much work, so there are none."""
-    texts = [sheet.text() for sheet in sheets if _is_for_screen(sheet.attributes)]
-    css = "".join(texts)
-    if len(css) + _BRACE_CHARACTERS * (css.count("{") + css.count("}")) > _MOST_CHARACTERS * share:
-        return {}, True
-    rules = [rule for text in texts for rule in _sheets[text]]
-    if len(rules) >= _MOST_RULES * share:
-        return {}, True
+def apply_sheets(document: Document, page_length: int, share: float) -> bool:
+    """False, and no element is changed, if that is too much work."""
+    texts = [sheet.node.text() for sheet in document.sheets if _is_for_screen(sheet.attributes)]
+    if sum(map(len, texts)) > _MOST_CHARACTERS * share:
+        return False
+    rules: list[Rule] = []
+    for text in texts:
+        rules += _sheets[text]
+        if len(rules) >= _MOST_RULES * share:
+            return False
+    matcher = Matcher(document, page_length, share)
     # Most rules of a template are for parts that this message lacks.
-    names = _names_in(tree, {rule.name[:1] for rule in rules})
+    rules = [rule for rule in rules if matcher.may_match(rule[0])]
+    if len(rules) >= _MOST_LIVE_RULES * share:
+        return False
     live = [
-        (selector, declarations)
-        for name, text, listed, declarations in rules
-        if name in names and (selector := read_selector(text)) and (text == listed or is_valid_list(listed))
+        (selector.specificity, order, selector, declarations)
+        for order, (text, listed, block) in enumerate(rules)
+        if (declarations := _relevant[block])
+        and (selector := read_selector(text))
+        and (text == listed or is_valid_list(listed))
     ]
-    if not live:
-        return {}, False
-    matcher, declared = Matcher(tree, html, share), dict[int, str]()
-    for selector, declarations in sorted(live, key=lambda rule: rule[0].specificity):
-        for node in matcher.matches(selector, price=len(declarations) // 4):
-            declared[node.mem_id] = declared.get(node.mem_id, "") + declarations
-    return (declared, False) if matcher.steps_left >= 0 else ({}, True)
+    live.sort()
+    matches = [(matcher.matches(selector, len(css) // 4), css) for _, _, selector, css in live]
+    if matcher.steps_left < 0:
+        return False
+    for elements, css in matches:
+        for element in elements:
+            element.declarations += css
+    return True
 
 
-def _is_for_screen(attributes: dict[str, str | None]) -> bool:
+def _is_for_screen(attributes: dict[str, Any]) -> bool:
     is_css = (attributes.get("type") or "text/css").lower() == "text/css"
     return is_css and holds_on_screen(attributes.get("media") or "")
 
 
-def _names_in(tree: "LexborHTMLParser", signs: set[str]) -> set[str]:
-    names = {""}
-    if "." in signs:
-        classes = {node.attrs["class"] or "" for node in tree.css("[class]")}
-        names.update(["." + name for name in " ".join(classes).lower().split()])
-    if "#" in signs:
-        names.update([f"#{node.id}".lower() for node in tree.css("[id]")])
-    return names
-
-
-def _read_sheet(css: str) -> list[_Rule]:
-    rules: list[_Rule] = []
-    for selectors, block in _blocks(css):
-        if len(rules) < _MOST_RULES and (declarations := ";".join(relevant(block))):
-            declarations += ";"  # Once, so that the selectors of a list share it.
-            for selector in _SELECTOR.findall(selectors)[: _MOST_RULES - len(rules)]:
-                name = found[1].lower() if (found := _FIRST_NAME.match(selector)) else ""
-                rules.append(_Rule(name, selector.strip(), selectors, declarations))
-    return rules
-
-
-_sheets = Memo(_read_sheet, size=64, longest=24 * 1024)
-_at_rules = Memo(applies, size=256, longest=200)
-
-
-def _blocks(css: str) -> Iterator[tuple[str, str]]:
-    """The selectors and declarations of each rule that applies."""
-    depth, selectors = 0, ""
-    for text, brace in _PIECE.findall(css):
-        if brace != "{":
+def _read_sheet(css: str) -> list[Rule]:
+    """The rules that apply."""
+    rules: list[Rule] = []
+    depth: cython.Py_ssize_t = 0
+    start: cython.Py_ssize_t = 0
+    selectors = ""
+    while start <= len(css) and len(rules) < _MOST_RULES:
+        end = _next_brace(css, start)
+        if end == len(css) or css[end] == "}":
             if depth == 1 and selectors:
-                yield selectors, text
+                block = css[start:end]
+                rules += [(each.strip(), selectors, block) for each in _split(selectors)[:_MOST_RULES]]
             depth, selectors = max(depth - 1, 0), ""
         elif depth:
             depth, selectors = depth + 1, ""
         else:
-            selectors = _COMMENT.sub("", text).rpartition(";")[2].strip()
+            selectors = css[start:end]
+            if "/*" in selectors or "--" in selectors:
+                selectors = _COMMENT.sub("", selectors)
+            selectors, depth = selectors[selectors.rfind(";") + 1 :].strip(), 1
             if selectors.startswith("@"):
                 depth, selectors = int(not _at_rules[selectors]), ""
-            else:
-                depth = 1
+        start = end + 1
+    return rules
+
+
+@cython.cfunc
+def _split(selectors: str) -> list[str]:
+    listed: list[str] = (
+        _SELECTOR.findall(selectors) if "[" in selectors or "(" in selectors else selectors.split(",")
+    )
+    return listed
+
+
+@cython.cfunc
+def _next_brace(css: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+    """Outside comments and strings, and not escaped; or the end."""
+    while at < len(css):
+        character: cython.Py_UCS4 = css[at]
+        if character in "{}":
+            return at
+        at += 1
+        if character == "\\":
+            at += 1
+        elif character in "'\"":
+            while at < len(css) and css[at] != character and css[at] != "\n":
+                at += 1
+            at += 1
+        elif character == "/" and css.startswith("*", at):
+            at = css.find("*/", at + 1)
+            at = at + 2 if at >= 0 else len(css)
+    return len(css)
+
+
+_sheets = Memo(_read_sheet, size=64, longest=24 * 1024)
+_at_rules = Memo(applies, size=256, longest=200)
+_relevant = Memo(
+    lambda block: "".join([f"{each};" for each in relevant(block)]), size=1024, longest=_LONGEST_BLOCK
+)

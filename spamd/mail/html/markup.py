@@ -1,0 +1,179 @@
+"""How much of a page Lexbor may be given, and the text of the rest.
+
+It builds the tree that the HTML standard asks for, and several steps of that take quadratic time or memory:
+100,000 nested `<div>` took 24 s. Each limit here bounds one such step from above. We cannot know whether a
+`<` stands in a comment or a script, so every one is priced as if it began a tag.
+"""
+
+import re
+
+import cython
+
+_MOST_TAGS = 4000  # each may search all open elements
+_MOST_ATTRIBUTES = 16_000  # their names share a hash table that never grows
+_CROWD = cython.declare(cython.Py_ssize_t, 30)
+_MERGED = frozenset((b"body", b"html"))
+_MOST_IN_CROWDS = 3000  # an attribute is compared with all others of its element
+_MOST_TAG_BYTES = 1_500_000  # our own work: where tags begin inside tags, we pass them many times
+_MOST_CLONED_BYTES = 30e6  # each tag may make copies of all unclosed formatting elements
+_MOST_MOVED_BYTES = 250e6  # each tag that is ignored may make a copy of the text before it
+
+_ELEMENT_BYTES, _ATTRIBUTE_BYTES = 200, 150
+_MOST_IDENTICAL = 3  # of formatting elements, by the standard
+_WITHIN_LINES = "b big code em font i nobr s small strike strong tt u".split()
+_FORMATTING = frozenset(name.encode() for name in ("a", *_WITHIN_LINES))
+_NEVER_TEXT = re.compile(rb"""</?[a-zA-Z]\w*+(?>\s++[\w:-]++="[^"<>]*+")*[\s/]*+>""")
+_INDENTATION = re.compile(rb">[ \t\r\n\f]{2,}+")
+_FOREIGN = re.compile(b"<(?:svg|math)", re.IGNORECASE)
+_FRAMESET = re.compile(b"<frameset", re.IGNORECASE)
+
+_NOT_TEXT = re.compile(
+    r"<(?:!--.*?(?:-->|\Z)|(style|script)\b.*?(?:</\1[^<>]*+>?|\Z))", re.DOTALL | re.IGNORECASE
+)
+_WITHIN_WORDS = re.compile(rf"</?(?:{'|'.join(_WITHIN_LINES)}|span|wbr)\b[^<>]*+>", re.IGNORECASE)
+_ANY_TAG = re.compile(r"<[a-zA-Z/!?][^<>]*+>?")
+_TARGET = re.compile(r"""(?i:href)\s{0,9}=\s{0,9}["']?([^\s"'<>]{1,2000})""")
+
+
+def split_affordable(html: bytes, share: float) -> tuple[bytes, bytes, set[bytes]]:
+    """The start of a page that fits this share of the limits; the rest; and the names of its start tags."""
+    tags = _Tags(html, share, _MOST_TAGS * share)
+    if b"frameset" in tags.names:
+        # Mail clients drop the tag, where a browser would drop the page.
+        html = _FRAMESET.sub(b"<x-frameset", html)
+        tags = _Tags(html, share, _MOST_TAGS * share)
+    if tags.count > _MOST_MOVED_BYTES * share / (1 + len(html)):
+        html = _INDENTATION.sub(b"> ", html)
+        tags = _Tags(html, share, _MOST_TAGS * share)
+    affordable = _MOST_CLONED_BYTES * share / (1 + _open_bytes(tags.unclosed))
+    if tags.count > _MOST_MOVED_BYTES * share / (1 + tags.end):
+        affordable = min(affordable, _MOST_MOVED_BYTES * share / (1 + _text_bytes(html[: tags.end])))
+    if tags.count > affordable:
+        tags = _Tags(html, share, affordable)
+    return html[: tags.end], html[tags.end :], tags.names
+
+
+def without_markup(html: str) -> tuple[str, list[str]]:
+    """For what is past the limits: all of its text, hidden or not, still escaped; and its links."""
+    html = _NOT_TEXT.sub("", html)
+    return _ANY_TAG.sub(" ", _WITHIN_WORDS.sub("", html)).replace("<", " "), _TARGET.findall(html)
+
+
+@cython.final
+@cython.cclass
+class _Tags:
+    """A page's tags, up to the one at `end` that would pass a limit."""
+
+    count: cython.Py_ssize_t
+    names: set[bytes]
+    unclosed: list[tuple[bytes, int]]  # formatting tags that may be copied, with their numbers of attributes
+    end: cython.Py_ssize_t
+    _html: bytes
+    _length: cython.Py_ssize_t
+    _attributes: cython.Py_ssize_t  # of the tag that was last followed
+
+    def __init__(self, html: bytes, share: float, most_tags: float) -> None:
+        self.count, self.names, self.unclosed, self._html, self._length = 0, set(), [], html, len(html)
+        attributes_left: float = _MOST_ATTRIBUTES * share
+        crowded_left: float = _MOST_IN_CROWDS * share
+        bytes_left: float = _MOST_TAG_BYTES * share
+        self.end = self._find(ord("<"), 0)
+        while self.end < len(html) and self.count + 1 <= most_tags:
+            is_start: cython.bint = self._at(self.end + 1) != ord("/")
+            start: cython.Py_ssize_t = self.end + (1 if is_start else 2)
+            if ord("a") <= self._at(start) | 0x20 <= ord("z"):
+                name_end: cython.Py_ssize_t = self._end_of_name(start, ord("/"))
+                end: cython.Py_ssize_t = self._follow(name_end)
+                name = html[start:name_end].lower() if is_start else b""
+                # All <body> tags give their attributes to one element, as do all <html> tags.
+                if self._attributes > _CROWD or name in _MERGED:
+                    crowded_left -= self._attributes
+                attributes_left -= self._attributes
+                bytes_left -= end - start
+                if min(attributes_left, crowded_left, bytes_left) < 0:
+                    return
+                self.names.add(name)
+                if name in _FORMATTING and not self._is_closed_at_once(start, name_end, end):
+                    self.unclosed.append((html[start:end], self._attributes))
+            self.count += 1
+            self.end = self._find(ord("<"), self.end + 1)
+
+    @cython.cfunc
+    def _is_closed_at_once(
+        self, start: cython.Py_ssize_t, name_end: cython.Py_ssize_t, end: cython.Py_ssize_t
+    ) -> cython.bint:
+        """Before any other tag, so that it is never copied."""
+        closing: cython.Py_ssize_t = self._find(ord("<"), end) + 2
+        place: cython.Py_ssize_t
+        for place in range(name_end - start):
+            if self._at(closing + place) != self._at(start + place):
+                return False
+        return (self._at(closing - 1), self._at(closing + name_end - start)) == (ord("/"), ord(">"))
+
+    @cython.cfunc
+    def _follow(self, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        """Passes a tag's attributes as a browser would, counts them, and gives the place of its `>`."""
+        self._attributes = 0
+        while True:
+            while self._at(at) in b" \t\r\n\f/":
+                at += 1
+            if self._at(at) == ord(">"):
+                return at
+            self._attributes += 1
+            at = self._past_spaces(self._end_of_name(at + 1, ord("=")))
+            if self._at(at) == ord("="):
+                at = self._end_of_value(self._past_spaces(at + 1))
+
+    @cython.cfunc
+    def _end_of_name(self, at: cython.Py_ssize_t, stop: cython.int) -> cython.Py_ssize_t:
+        while self._at(at) not in b" \t\r\n\f/>" and self._at(at) != stop:
+            at += 1
+        return at
+
+    @cython.cfunc
+    def _end_of_value(self, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        if self._at(at) in b"\"'":
+            return self._find(self._at(at), at + 1) + 1
+        while self._at(at) not in b" \t\r\n\f>":
+            at += 1
+        return at
+
+    @cython.cfunc
+    def _past_spaces(self, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        while self._at(at) in b" \t\r\n\f":
+            at += 1
+        return at
+
+    @cython.cfunc
+    def _find(self, byte: cython.int, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        place: cython.Py_ssize_t
+        for place in range(at, self._length):
+            if self._html[place] == byte:
+                return place
+        return self._length
+
+    @cython.cfunc
+    @cython.inline
+    def _at(self, place: cython.Py_ssize_t) -> cython.int:
+        """The end of the page ends any tag."""
+        return self._html[place] if place < self._length else ord(">")
+
+
+def _open_bytes(unclosed: list[tuple[bytes, int]]) -> int:
+    """The most that the formatting elements that are open at one time can take."""
+    total = largest_link = 0
+    counts: dict[bytes, int] = {}
+    for tag, attributes in unclosed:
+        size = _ELEMENT_BYTES + len(tag) + _ATTRIBUTE_BYTES * attributes
+        if tag[0] in b"aA":
+            largest_link = max(largest_link, size)  # Each link closes the one before.
+        else:
+            counts[tag] = counts.get(tag, 0) + 1
+            total += size * (counts[tag] <= _MOST_IDENTICAL)
+    return total + largest_link
+
+
+def _text_bytes(html: bytes) -> int:
+    # In SVG and MathML, a CDATA section makes text of anything.
+    may_be_text = html if b"<![CDATA[" in html and _FOREIGN.search(html) else _NEVER_TEXT.sub(b"", html)
+    return len(may_be_text)
