@@ -4,32 +4,27 @@ A command run with sudo would otherwise leave root's files where the daemon has 
 """
 
 import os
-import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
+_BUFFER_BYTES = 64 * 1024
 
-def adopt(descriptor: int, folder: Path) -> None:
+
+def adopt(descriptor: int, folder: Path | str) -> None:
     """As root, give an open file to the owner of the folder that it is in."""
     if os.geteuid() == 0:
-        owner = folder.stat()
+        owner = os.stat(folder)
         os.fchown(descriptor, owner.st_uid, owner.st_gid)
 
 
-@contextmanager
-def _opened_folder(folder: Path, flags: int = 0) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | flags)
+def sync_folder(folder: Path | str) -> None:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        yield descriptor
+        os.fsync(descriptor)
     finally:
         os.close(descriptor)
-
-
-def sync_folder(folder: Path) -> None:
-    with _opened_folder(folder) as descriptor:
-        os.fsync(descriptor)
 
 
 def make_folder(folder: Path, mode: int = 0o700) -> None:
@@ -38,19 +33,24 @@ def make_folder(folder: Path, mode: int = 0o700) -> None:
         return
     make_folder(folder.parent, 0o711)
     folder.mkdir(mode, exist_ok=True)
-    with _opened_folder(folder, os.O_NOFOLLOW) as descriptor:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
         adopt(descriptor, folder.parent)
         os.fchmod(descriptor, mode)
+    finally:
+        os.close(descriptor)
     sync_folder(folder.parent)
 
 
 @contextmanager
-def replacing(path: Path, mode: int = 0o600, staging: Path | None = None) -> Iterator[BinaryIO]:
+def replacing(path: Path | str, mode: int = 0o600, staging: Path | str = "") -> Iterator[BinaryIO]:
     """A file that takes the place of `path`, whole and synced, or not at all."""
-    descriptor, draft = tempfile.mkstemp(prefix=".draft-", dir=staging or path.parent)
+    folder = os.path.dirname(path) or os.curdir
+    draft = f"{staging or folder}/.draft-{os.urandom(8).hex()}"
+    descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)
     try:
-        with open(descriptor, "wb") as file:
-            adopt(descriptor, path.parent)
+        with open(descriptor, "wb", _BUFFER_BYTES) as file:
+            adopt(descriptor, folder)
             os.fchmod(descriptor, mode)
             yield file
             file.flush()
@@ -59,7 +59,7 @@ def replacing(path: Path, mode: int = 0o600, staging: Path | None = None) -> Ite
     except BaseException:
         Path(draft).unlink(missing_ok=True)
         raise
-    sync_folder(path.parent)
+    sync_folder(folder)
 
 
 def write_file(path: Path, content: bytes, mode: int = 0o600) -> None:

@@ -70,7 +70,8 @@ class Recall:
         self._layers = Layers(tables)
         self._reputations = Reputations(tables) if "reputations" in tables or not model else None
         self._corrections: dict[tuple[str, ...], list[Correction]] = {}
-        self._stamp: object = None
+        self._prior: Prior | None = None
+        self._stamp: object = None  # What is remembered holds until the database changes.
         self._resting_until = 0.0
         self.is_faulty = False  # Some questions about the latest messages went unanswered.
 
@@ -79,13 +80,14 @@ class Recall:
 
     def of_all(self, messages: Sequence[ParsedMessage], envelope: Envelope) -> list[Recalled]:
         """One look at the site's outgoing mail serves them all."""
-        self.is_faulty = False
+        if self.is_faulty:
+            self._stamp, self.is_faulty = object(), False  # Or its stand-in answers would be kept.
         evidence = [envelope.evidence or evidence_from_trace(each.headers, self._config) for each in messages]
         keys = list(map(keys_of, messages))
         wanted = set[int]().union(*map(sent_keys, keys), *map(forgery_keys, messages, evidence))
         stamp, sent = self._ask(lambda db: (db.stamp(), among_sent(db, wanted)), _NOTHING)
         if stamp != self._stamp or len(self._corrections) > _MOST_REMEMBERED:
-            self._stamp, self._corrections = stamp, {}
+            self._stamp, self._corrections, self._prior = stamp, {}, None
         return list(map(partial(self._recalled, envelope, sent), messages, evidence, keys))
 
     def _recalled(
@@ -135,8 +137,11 @@ class Recall:
 
     def sender_prior(self) -> Prior:
         """The weights of the sender checks, as the site's first labels have moved them."""
-        run = self._ask(lambda db: last_run(db, "sender_weights"), None)
-        return msgspec.json.decode(run.sender_weights, type=Prior) if run and run.sender_weights else STARTING
+        if self._prior is None:
+            run = self._ask(lambda db: last_run(db, "sender_weights"), None)
+            weights = run and run.sender_weights
+            self._prior = msgspec.json.decode(weights, type=Prior) if weights else STARTING
+        return self._prior
 
     def close(self) -> None:
         for connected in (self._reader, self._directory, self.rulebook):

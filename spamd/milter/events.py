@@ -6,6 +6,8 @@ never waits: with housekeeping away for long, figures are lost and mail is not.
 
 import fcntl
 import os
+import sys
+import termios
 from binascii import a2b_base64, b2a_base64
 from contextlib import suppress
 
@@ -63,6 +65,10 @@ def _line(event: Event) -> bytes:
     return b2a_base64(_pack(event))
 
 
+def _bytes_in(pipe: int) -> int:
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
+
+
 def log(line: str) -> None:
     # One write keeps the processes' lines apart; a full disk under the log must not stop mail.
     with suppress(OSError):
@@ -106,10 +112,12 @@ class Events:
     def receive(self) -> list[Event]:
         """All that is waiting. A line that a full pipe or a crash cut short is skipped."""
         with suppress(BlockingIOError):
-            self._unfinished += os.read(self.readable, _PIPE_BYTES)
+            self._unfinished += os.read(self.readable, _bytes_in(self.readable))
         *lines, self._unfinished = self._unfinished.split(b"\n")
         events = []
         for line in lines:
-            with suppress(msgspec.DecodeError, ValueError):
+            try:
                 events.append(_unpack(a2b_base64(line)))
+            except (msgspec.DecodeError, ValueError):
+                continue
         return events

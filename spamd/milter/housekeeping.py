@@ -34,7 +34,7 @@ from spamd.quarantine.upkeep import Event, Upkeep
 from spamd.recipients.refresh import Refresher
 
 # Under load, waking for each event would cost more than handling it.
-_GATHER_SECONDS = 0.05
+_GATHER_SECONDS = 0.1
 _LAST_CHORES_SECONDS = 10
 _LAST_SHARING_SECONDS = 3
 _BUSY_SECONDS = 10
@@ -100,8 +100,8 @@ class Housekeeping:
     def _follow(self, link: SupervisorLink) -> None:
         while True:
             link.beat()
-            select.select([link.fileno(), self._events.readable], [], [], 1)
-            order = link.next_order(0)
+            ready, _, _ = select.select([link.fileno(), self._events.readable], [], [], 1)
+            order = link.next_order(0) if link.fileno() in ready else None
             self._take_events()
             match order:
                 case Retire():
@@ -110,7 +110,7 @@ class Housekeeping:
                     self._apply(order)
                     link.confirm()
                 case None:
-                    time.sleep(_GATHER_SECONDS)
+                    select.select([link], [], [], _GATHER_SECONDS)
 
     def _take_events(self) -> None:
         for event in self._events.receive():

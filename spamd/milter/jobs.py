@@ -5,18 +5,22 @@ of them. What is queued is a ticket: one end of a channel, and the file of a lar
 answer go through the channel, whose end tells at once that a scorer has crashed.
 
 Small and large mail wait in two lanes. Small mail goes first, but cannot starve the other.
+
+While mail comes one message at a time, the channel stays open and the next job goes straight through it.
+That spares half of the system calls, and finds the scorer whose caches are warm.
 """
 
 import math
 import os
 import socket
 import struct
+import threading
 import time
 from _socket import socket as Channel  # Without the wrapper, which would cost as much as the system calls.
 from _socket import socketpair
 from array import array
 from collections.abc import Callable, Iterable
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import BinaryIO
 
 from msgspec import Struct, msgpack
@@ -44,6 +48,8 @@ class Job(Struct, array_like=True):
     # The findings come only once the scorer has named the domains of the links.
     wants_links: bool = False
     deadline: float = 0.0
+    # Another job may follow on this channel.
+    keeps_channel: bool = False
 
 
 class Links(Struct, tag=True, array_like=True):
@@ -67,8 +73,12 @@ _decode_answer = msgpack.Decoder(Answer).decode
 _decode_links_or_answer = msgpack.Decoder(Links | Answer).decode
 
 
+class _UnreadError(EOFError):
+    """The other end has gone without reading what we sent."""
+
+
 class Ticket:
-    """A scorer's end of one job. Each call raises EOFError once the milter process has stopped waiting."""
+    """A scorer's end of a channel. Each call raises EOFError once the milter process has stopped waiting."""
 
     def __init__(self, channel: int, file: int | None = None) -> None:
         self._channel = Channel(socket.AF_UNIX, socket.SOCK_STREAM, 0, channel)
@@ -123,6 +133,9 @@ class JobQueue:
     def __init__(self) -> None:
         self.lanes = self._small, self._large = _Lane(), _Lane()
         self._large_due = math.inf
+        self._lock = threading.Lock()
+        self._under_way = self._latest = 0
+        self._kept: Channel | None = None
 
     def ask(
         self,
@@ -133,39 +146,65 @@ class JobQueue:
     ) -> Answer:
         """Raises TimeoutError, or EOFError if the scorer has died. Time spent in `look_up` does not count."""
         job.deadline, job.wants_links = time.monotonic() + timeout, look_up is not None
-        channel, theirs = socketpair()
+        with self._lock:
+            job.keeps_channel = not (self._under_way or file)
+            self._under_way += 1
+            number = self._latest = self._latest + 1
+        channel, answer = None, None
         try:
-            self._submit(job, file, channel, theirs)
-            if look_up is None:
-                return _decode_answer(_receive(channel))
-            reply: Links | Answer = _decode_links_or_answer(_receive(channel))
+            channel, reply = self._first_reply(job, file)
             if isinstance(reply, Answer):
-                return reply
+                return (answer := reply)
+            assert look_up
             timeout = _left(job)
             job.findings = look_up(reply.domains)
-            channel.settimeout(timeout)
             with suppress(EOFError):
-                _send(channel, _framed(job.findings))
-                return _decode_answer(_receive(channel))
+                return (answer := _decode_answer(_exchange(channel, _framed(job.findings), timeout)))
         finally:
-            channel.close()
+            with self._lock:
+                self._under_way -= 1
+                # Other mail may have made that scorer busy meanwhile.
+                if answer and job.keeps_channel and self._latest == number:
+                    self._kept, channel = channel, None
+            if channel:
+                channel.close()
         # Its scorer went on to other mail meanwhile, and may have died on that.
         return self.ask(job, timeout, file)
 
-    def _submit(self, job: Job, file: BinaryIO | None, channel: Channel, theirs: Channel) -> None:
+    def hang_up(self) -> None:
+        """Before a fork, since a channel is for one process."""
+        if kept := self._take_kept():
+            kept.close()
+
+    def _take_kept(self) -> Channel | None:
+        with self._lock:
+            kept, self._kept = self._kept, None
+        return kept
+
+    def _first_reply(self, job: Job, file: BinaryIO | None) -> tuple[Channel, Links | Answer]:
+        request = _framed(job)
+        if not job.keeps_channel:
+            self.hang_up()
+        elif channel := self._take_kept():
+            try:
+                return channel, _decode_links_or_answer(_exchange(channel, request, _left(job)))
+            except BaseException as error:
+                channel.close()
+                if not isinstance(error, _UnreadError):
+                    raise
+        channel, theirs = socketpair()
         try:
-            # Before the ticket, so that the scorer does not wait for us.
-            request = _framed(job)
-            sent = channel.send(request, _DO_NOT_WAIT)
-            if file:
-                self._large.put((theirs.fileno(), file.fileno()))
-            else:
-                self._small.put((theirs.fileno(),))
-        finally:
-            theirs.close()
-        channel.settimeout(_left(job))
-        if sent < len(request):
-            _send(channel, request[sent:])
+            with closing(theirs):
+                # Before the ticket, so that the scorer does not wait for us.
+                sent = channel.send(request, _DO_NOT_WAIT)
+                if file:
+                    self._large.put((theirs.fileno(), file.fileno()))
+                else:
+                    self._small.put((theirs.fileno(),))
+            return channel, _decode_links_or_answer(_exchange(channel, request[sent:], _left(job)))
+        except BaseException:
+            channel.close()
+            raise
 
     def take(self) -> Ticket | None:
         """None if there is no work."""
@@ -195,11 +234,18 @@ def _framed(record: object) -> bytes:
     return _LENGTH.pack(len(encoded)) + encoded
 
 
+def _exchange(channel: Channel, frame: bytes, timeout: float) -> memoryview:
+    channel.settimeout(timeout)
+    if frame:
+        _send(channel, frame)
+    return _receive(channel)
+
+
 def _send(channel: Channel, frame: bytes) -> None:
     try:
         channel.sendall(frame)
     except ConnectionError:
-        raise EOFError from None
+        raise _UnreadError from None
 
 
 def _receive(channel: Channel) -> memoryview:
@@ -209,7 +255,7 @@ def _receive(channel: Channel) -> memoryview:
         try:
             block = channel.recv(_BLOCK_BYTES)
         except ConnectionError:
-            block = b""
+            raise _UnreadError from None
         if not block:
             raise EOFError
         frame += block

@@ -6,7 +6,7 @@ Each keeps its config and model for life. The supervisor follows the active mode
 import select
 import time
 from collections.abc import Collection
-from contextlib import closing, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
@@ -29,6 +29,8 @@ _RETRY_SECONDS = 60
 # Linux's own value: a Python that was built against old headers has no name for it.
 _EPOLLEXCLUSIVE = 1 << 28
 
+_Parked = tuple[Job, ParsedMessage]
+
 
 class Scorer:
     def __init__(self, config: Config, model: Model | None, events: Events) -> None:
@@ -36,52 +38,76 @@ class Scorer:
         self._events = events
         self._engine = Engine(config, model, on_fault=partial(events.fault, "database"))
         self._waiting = select.epoll()
-        # Messages that are read, and wait for the DNS. Other mail is scored meanwhile.
-        self._parked: dict[int, tuple[Ticket, Job, ParsedMessage]] = {}
+        # Open channels. One with a message that is read waits for the DNS, any other for its next job.
+        self._open: dict[int, tuple[Ticket, _Parked | None]] = {}
+        self._is_leaving = False
 
     def run(self, jobs: JobQueue, link: SupervisorLink) -> None:
-        for lane in jobs.lanes:
+        lanes = {lane.fileno() for lane in jobs.lanes}
+        for lane in lanes:
             # A job wakes the first idle scorer alone, so light traffic stays with one whose caches are warm.
             self._waiting.register(lane, select.EPOLLIN | _EPOLLEXCLUSIVE)
-        self._waiting.register(link, select.EPOLLIN)
+        self._waiting.register(orders := link.fileno(), select.EPOLLIN)
         link.confirm()
-        while link.fileno() not in self._wait(link):
-            if ticket := jobs.take():
-                self._begin(ticket)
+        while orders not in (ready := self._wait(link)):
+            self._attend(ready, link)
+            # A job may have woken a scorer that died before it could take it.
+            if not (ready and lanes.isdisjoint(ready)) and (ticket := jobs.take()):
+                self._step(ticket, None)
                 link.beat()
-        for source in (link, *jobs.lanes):
+        for source in (orders, *lanes):
             self._waiting.unregister(source)
         jobs.pass_on()
-        while self._parked:
-            self._wait(link)
+        self._is_leaving = True
+        for ticket in [ticket for ticket, parked in self._open.values() if not parked]:
+            self._close(ticket)
+        while self._open:
+            self._attend(self._wait(link), link)
 
     def _wait(self, link: SupervisorLink) -> Collection[int]:
-        """The descriptors that are ready. Parked messages among them are finished first."""
-        ready = dict(self._waiting.poll(timeout=1, maxevents=_MOST_EVENTS))
+        """The descriptors that are ready."""
+        ready = dict(self._waiting.poll(1, _MOST_EVENTS))
         link.beat()
-        for descriptor in ready.keys() & self._parked.keys():
-            self._waiting.unregister(descriptor)
-            ticket, job, parsed = self._parked.pop(descriptor)
-            with closing(ticket), suppress(EOFError):
-                job.findings = ticket.findings()
-                ticket.reply(self._answer(ticket, job, parsed))
-            link.beat()
         return ready
 
-    def _begin(self, ticket: Ticket) -> None:
+    def _attend(self, ready: Collection[int], link: SupervisorLink) -> None:
+        for descriptor in ready:
+            if descriptor in self._open:
+                self._step(*self._open[descriptor])
+                link.beat()
+
+    def _step(self, ticket: Ticket, parked: _Parked | None) -> None:
+        """Takes a new job, or the findings that a parked one waits for."""
         with suppress(EOFError):
-            job = ticket.job()
-            try:
-                parsed = self._engine.read(ticket.file or job.message)
-            except Exception as error:
-                ticket.reply(self._failure(job, error))
-            else:
-                if job.wants_links:
-                    ticket.reply(Links(sorted(parsed.link_domains)))
-                    self._parked[ticket.fileno()] = ticket, job, parsed
-                    self._waiting.register(ticket, select.EPOLLIN)
-                    return
-                ticket.reply(self._answer(ticket, job, parsed))
+            job, parsed = parked or self._read(ticket)
+            if parked:
+                job.findings = ticket.findings()
+            elif job.wants_links and not isinstance(parsed, Answer):
+                ticket.reply(Links(sorted(parsed.link_domains)))
+                self._keep(ticket, (job, parsed))
+                return
+            ticket.reply(parsed if isinstance(parsed, Answer) else self._answer(ticket, job, parsed))
+            if job.keeps_channel and not self._is_leaving:
+                self._keep(ticket, None)
+                return
+        self._close(ticket)
+
+    def _read(self, ticket: Ticket) -> tuple[Job, ParsedMessage | Answer]:
+        """A message that cannot be read has its answer at once."""
+        job = ticket.job()
+        try:
+            return job, self._engine.read(ticket.file or job.message)
+        except Exception as error:
+            return job, self._failure(job, error)
+
+    def _keep(self, ticket: Ticket, parked: _Parked | None) -> None:
+        if (descriptor := ticket.fileno()) not in self._open:
+            self._waiting.register(descriptor, select.EPOLLIN)
+        self._open[descriptor] = ticket, parked
+
+    def _close(self, ticket: Ticket) -> None:
+        if self._open.pop(ticket.fileno(), None):
+            self._waiting.unregister(ticket)
         ticket.close()
 
     def _answer(self, ticket: Ticket, job: Job, parsed: ParsedMessage) -> Answer:

@@ -92,6 +92,7 @@ class Supervisor:
         self._tend(SCORER, HOUSEKEEPING)
         self._await(HOUSEKEEPING)
         self._self_test()
+        self._jobs.hang_up()
         self._milter.register()
         self._listener.open()
         self._tend(MILTER)

@@ -70,11 +70,23 @@ class Holder:
         message.seek(0)
         size = stored_size(record, message)
         self._check_disk(size * (len(copies) + bool(record.recipients)))
+        if copies and not record.recipients:
+            return self._queue(record, message, copies)
+        state = first_state(record)
+        self._reserve(record, state, size)
+        path = None
+        try:
+            path = self._quarantine.write(record, message, state)
+            if copies:
+                self._queue(record, message, copies)
+        except BaseException:
+            if path:
+                path.unlink(missing_ok=True)
+            ledger.drop_note(self._config, record, state, size)
+            raise
+
+    def _queue(self, record: Record, message: BinaryIO, copies: Sequence[Copy]) -> None:
         with ExitStack() as undo:
-            if record.recipients or not copies:
-                undo.callback(self._reserve(record, size).unlink, missing_ok=True)
-                path = self._quarantine.write(record, message, first_state(record))
-                undo.callback(path.unlink, missing_ok=True)
             # None is in the outbox until all have been written, since one that is there may be gone at once.
             with ExitStack() as drafts:
                 for number, copy in enumerate(copies):
@@ -96,7 +108,7 @@ class Holder:
                 f"(quarantine.min_free_megabytes: {floor})"
             )
 
-    def _reserve(self, record: Record, size: int) -> Path:
+    def _reserve(self, record: Record, state: State, size: int) -> None:
         cap = self._config.quarantine.max_megabytes
         with ledger.counting(self._config) as (used, set_used):
             if used is None:  # Housekeeping has not run yet.
@@ -104,7 +116,7 @@ class Holder:
             if used + size > cap * MEGABYTE:
                 raise QuarantineFullError(f"the quarantine is at its cap (quarantine.max_megabytes: {cap:g})")
             set_used(used + size)
-            return ledger.note_unindexed(self._config, record, first_state(record), size)
+            ledger.note_unindexed(self._config, record, state, size)
 
     def _check_outbox(self) -> None:
         """Nobody is taken off the MTA's hands for a copy that cannot be trusted to go out."""

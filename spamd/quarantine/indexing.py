@@ -87,7 +87,7 @@ class Indexer:
         found = {}
         for path in paths.union(also):
             copy = self._read(path)
-            for flags in ("", "S"):
+            for flags in () if copy else ("", "S"):
                 copy = copy or self._read(
                     path.parent.parent / "cur" / f"{path.name.partition(':')[0]}:2,{flags}"
                 )
@@ -120,7 +120,7 @@ class Indexer:
                 set_size(total)
 
     def _read(self, path: Path) -> HeldMessage | None:
-        return held_message(layout.state_in(path.parent.parent.name), path)
+        return held_message(layout.state_in(path.parts[-3]), path)
 
     def _take_notes(self) -> None:
         for notes in batches(ledger.unindexed(self._config), _MESSAGES_A_COMMIT):
@@ -128,7 +128,7 @@ class Indexer:
             for note, message_id, _ in notes:
                 with suppress(FileNotFoundError):
                     if message_id not in missing or abs(time.time() - note.stat().st_mtime) > WRITING_SECONDS:
-                        note.unlink()
+                        os.unlink(note)
 
     def _compare_folders(self, thorough: bool) -> bool:
         known = {os.fsdecode(folder): stamp for folder, stamp in held.folder_stamps(self.db).items()}
@@ -278,15 +278,16 @@ def rows_of(config: Config, copies: list[HeldMessage], review: ledger.Review | N
     senders = [record.sender, *(box.address for box in authors(headers.all("from"))[:_MOST_AUTHORS])]
     return held.Indexed(
         row,
-        [
-            (os.fsencode(copy.path.parent.relative_to(layout.root_of(config))), os.fsencode(copy.path.name))
-            for copy in copies
-            if not config.database
-        ],
+        [] if config.database else [_indexed_name(config, copy.path) for copy in copies],
         list(_recipient_rows(message, review)),
         {name for each in senders if each for name in _sender_names(each)},
         review.confirmed_by,
     )
+
+
+def _indexed_name(config: Config, path: Path) -> tuple[bytes, bytes]:
+    *folder, name = path.parts[len(layout.root_of(config).parts) :]
+    return os.fsencode("/".join(folder)), os.fsencode(name)
 
 
 def _recipient_rows(message: HeldMessage, review: ledger.Review) -> Iterator[held.RecipientRow]:

@@ -14,6 +14,7 @@ import time
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -47,8 +48,14 @@ class Usage(NamedTuple):
     waiting_copies: int = 0
 
 
+@lru_cache(maxsize=256)
+def below(folder: Path, name: str) -> Path:
+    """For the few fixed names. Joining and spelling them anew would be a third of holding a message."""
+    return folder / name
+
+
 def root_of(config: Config) -> Path:
-    return config.state_dir / "quarantine"
+    return below(config.state_dir, "quarantine")
 
 
 def exists(config: Config) -> bool:
@@ -57,11 +64,11 @@ def exists(config: Config) -> bool:
 
 
 def ledger_of(config: Config) -> Path:
-    return config.state_dir / "quarantine-ledger"
+    return below(config.state_dir, "quarantine-ledger")
 
 
 def folder_of(config: Config, state: State) -> Path:
-    return root_of(config) / _SUBFOLDERS.get(state, "")
+    return below(root_of(config), _SUBFOLDERS.get(state, ""))
 
 
 def outbox_of(config: Config) -> Path:
@@ -79,7 +86,7 @@ def file_mode(config: Config) -> int:
 
 def check_format(config: Config) -> int:
     """The version, or 0 where there is no quarantine yet."""
-    path = root_of(config) / _FORMAT_FILE
+    path = below(root_of(config), _FORMAT_FILE)
     try:
         version = int(path.read_bytes())
     except FileNotFoundError:
@@ -101,8 +108,8 @@ def create(config: Config) -> None:
     make_folder(ledger_of(config))
     make_folder(root)
     for folder in _standard_folders(config)[1:]:
-        _refuse_link(folder)
-        if not folder.is_dir():
+        if not _is_real_folder(folder):
+            _refuse_link(folder)
             make_folder(folder)
             descriptor, model = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW), root.stat()
             try:
@@ -115,7 +122,7 @@ def create(config: Config) -> None:
 
 
 def _standard_folders(config: Config) -> list[Path]:
-    return [folder_of(config, state) / part for state in State for part in ("", "cur", "new", "tmp")]
+    return [below(folder_of(config, state), part) for state in State for part in ("", "cur", "new", "tmp")]
 
 
 def prepare(config: Config) -> None:
@@ -181,7 +188,10 @@ def entries(folder: str | Path) -> Iterator[os.DirEntry[str]]:
 
 
 def _is_real_folder(path: Path) -> bool:
-    return path.is_dir() and not path.is_symlink()
+    try:
+        return stat.S_ISDIR(path.lstat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        return False
 
 
 def mail_folders(config: Config) -> list[str]:
@@ -192,12 +202,12 @@ def mail_folders(config: Config) -> list[str]:
         box + part
         for box in boxes
         for part in ("new", "cur")
-        if (not box or _is_real_folder(root / box)) and _is_real_folder(root / box / part)
+        if (not box or _is_real_folder(below(root, box))) and _is_real_folder(below(root, box + part))
     ]
 
 
 def mail_files(config: Config, folder: str) -> Iterator[os.DirEntry[str]]:
-    for entry in entries(root_of(config) / folder):
+    for entry in entries(below(root_of(config), folder)):
         if entry.name[0] != "." and entry.is_file(follow_symlinks=False):
             yield entry
 
@@ -205,7 +215,7 @@ def mail_files(config: Config, folder: str) -> Iterator[os.DirEntry[str]]:
 def folder_stamp(config: Config, folder: str) -> str | None:
     """Changes when a file comes or goes. None just after: another change in that tick would not show."""
     try:
-        status = (root_of(config) / folder).stat()
+        status = below(root_of(config), folder).stat()
     except FileNotFoundError:
         return "gone"
     return (

@@ -151,31 +151,37 @@ def forget_reviews(config: Config, db: Database, before: float) -> None:
             path.unlink()
 
 
-@contextmanager
-def _opened(path: Path) -> Iterator[int]:
-    flags = os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
+def _created(folder: Path, name: str) -> int:
+    """Opened, and made if it is missing."""
+    path, flags = f"{folder}/{name}", os.O_RDWR | os.O_NOFOLLOW
+    with suppress(FileNotFoundError):
+        return os.open(path, flags)
     try:
-        descriptor = os.open(path, flags, 0o600)
+        descriptor = os.open(path, flags | os.O_CREAT, 0o600)
     except FileNotFoundError:
-        make_folder(path.parent)
-        descriptor = os.open(path, flags, 0o600)
+        make_folder(folder)
+        descriptor = os.open(path, flags | os.O_CREAT, 0o600)
     try:
-        adopt(descriptor, path.parent)
+        adopt(descriptor, folder)
+    except BaseException:
+        os.close(descriptor)
+        raise
+    return descriptor
+
+
+@contextmanager
+def _exclusive(folder: Path, name: str) -> Iterator[int]:
+    descriptor = _created(folder, name)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
         yield descriptor
     finally:
         os.close(descriptor)
 
 
-@contextmanager
-def _exclusive(path: Path) -> Iterator[int]:
-    with _opened(path) as descriptor:
-        fcntl.flock(descriptor, fcntl.LOCK_EX)
-        yield descriptor
-
-
 def locked(config: Config, job: str) -> AbstractContextManager[object]:
     """Against this host's other processes."""
-    return _exclusive(layout.ledger_of(config) / "locks" / job)
+    return _exclusive(layout.below(layout.ledger_of(config), "locks"), job)
 
 
 @contextmanager
@@ -197,28 +203,31 @@ def locked_message(config: Config, message_id: str) -> AbstractContextManager[No
     return _locked_everywhere(config, message_id[-2:], f"message {message_id}", TIMEOUT_SECONDS)
 
 
-def unindexed_path(config: Config, record: Record, state: State, size: int) -> Path:
-    return layout.ledger_of(config) / f"unindexed/{state}.{file_name(record, size)}"
+def _notes_of(config: Config) -> Path:
+    return layout.below(layout.ledger_of(config), "unindexed")
 
 
-def note_unindexed(config: Config, record: Record, state: State, size: int) -> Path:
+def note_unindexed(config: Config, record: Record, state: State, size: int) -> None:
     """Not synced: a scan finds what a power cut makes us forget."""
-    path = unindexed_path(config, record, state, size)
-    with _opened(path):
-        return path
+    os.close(_created(_notes_of(config), f"{state}.{file_name(record, size)}"))
 
 
-def unindexed(config: Config) -> Iterator[tuple[Path, str, Path]]:
+def drop_note(config: Config, record: Record, state: State, size: int) -> None:
+    with suppress(FileNotFoundError):
+        os.unlink(f"{_notes_of(config)}/{state}.{file_name(record, size)}")
+
+
+def unindexed(config: Config) -> Iterator[tuple[os.DirEntry[str], str, Path]]:
     """Each note, its message's id, and where that was written."""
-    for entry in layout.entries(layout.ledger_of(config) / "unindexed"):
-        state, _, name = entry.name.partition(".")
+    for note in layout.entries(_notes_of(config)):
+        state, _, name = note.name.partition(".")
         with suppress(ValueError, IndexError):
-            yield Path(entry.path), name.split(".")[1], layout.folder_of(config, State(state)) / "new" / name
+            yield note, name.split(".")[1], layout.below(layout.folder_of(config, State(state)), "new") / name
 
 
 @contextmanager
 def counting(config: Config) -> Iterator[tuple[int | None, Callable[[int], object]]]:
     """The quarantine's size if it is known, and a way to set it, for one process at a time."""
-    with _exclusive(layout.ledger_of(config) / "size") as descriptor:
+    with _exclusive(layout.ledger_of(config), "size") as descriptor:
         text = os.pread(descriptor, 20, 0)
         yield int(text) if text.isdigit() else None, lambda size: os.pwrite(descriptor, b"%020d" % size, 0)

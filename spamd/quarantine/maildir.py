@@ -27,6 +27,7 @@ from spamd.safeio import replacing, sync_folder
 _HEADER_BYTES = 1 << 16
 _PREFIX = "X-Spamd-Held-"
 _PLAIN = punctuation.replace("%", "")
+_NEEDS_QUOTING = re.compile("[^!-$&-~]").search
 _LONGEST_LINE = 65536
 _LINE = re.compile(rf"{_PREFIX}([\w-]+): ?([!-~]*)\r?\n".encode())
 
@@ -86,9 +87,11 @@ def encode_record(record: Record) -> bytes:
         *(("Unannounced", recipient) for recipient in record.unannounced),
         ("End", record.id),
     ]
-    return "".join(
-        f"{_PREFIX}{name}: {quote(value, _PLAIN, errors='surrogateescape')}\r\n" for name, value in fields
-    ).encode()
+    return "".join([f"{_PREFIX}{name}: {_quoted(value)}\r\n" for name, value in fields]).encode()
+
+
+def _quoted(value: str) -> str:
+    return quote(value, _PLAIN, errors="surrogateescape") if _NEEDS_QUOTING(value) else value
 
 
 def read_record(file: BinaryIO) -> Record:
@@ -127,10 +130,14 @@ def file_name(record: Record, size: int) -> str:
 
 def stored_size(record: Record, original: BinaryIO) -> int:
     """From the file's present position."""
-    start = original.tell()
-    size = original.seek(0, os.SEEK_END) - start
-    original.seek(start)
-    return len(encode_record(record)) + size
+    return len(encode_record(record)) + _bytes_left(original)
+
+
+def _bytes_left(file: BinaryIO) -> int:
+    start = file.tell()
+    size = file.seek(0, os.SEEK_END) - start
+    file.seek(start)
+    return size
 
 
 def first_state(record: Record) -> State:
@@ -138,7 +145,7 @@ def first_state(record: Record) -> State:
 
 
 def _open_unfollowed(path: str | Path) -> BinaryIO:
-    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb")
+    return open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", _HEADER_BYTES)
 
 
 class HeldMessage(NamedTuple):
@@ -213,13 +220,14 @@ class Quarantine:
 
     def write(self, record: Record, original: BinaryIO, state: State) -> Path:
         """Whole and synced, from the file's present position."""
-        folder = layout.folder_of(self._config, state)
-        path = folder / "new" / file_name(record, stored_size(record, original))
-        with replacing(path, layout.file_mode(self._config), staging=folder / "tmp") as file:
+        folder, envelope = layout.folder_of(self._config, state), encode_record(record)
+        new, drafts = layout.below(folder, "new"), layout.below(folder, "tmp")
+        path = new / file_name(record, len(envelope) + _bytes_left(original))
+        with replacing(path, layout.file_mode(self._config), drafts) as file:
             if self._config.quarantine.group:
                 with suppress(PermissionError):
-                    os.fchown(file.fileno(), -1, path.parent.stat().st_gid)
-            file.write(encode_record(record))
+                    os.fchown(file.fileno(), -1, new.stat().st_gid)
+            file.write(envelope)
             shutil.copyfileobj(original, file)
         return path
 

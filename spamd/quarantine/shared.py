@@ -154,14 +154,14 @@ class SharedIndexer(Indexer):
             ledger.review_path(source, each).unlink(missing_ok=True)
         for copy in copies:
             copy.path.unlink(missing_ok=True)
-            ledger.unindexed_path(source, copy.record, copy.state, copy.size).unlink(missing_ok=True)
+            ledger.drop_note(source, copy.record, copy.state, copy.size)
         return len(new)
 
     def _drop_stale_notes(self) -> None:
         for note, _, path in ledger.unindexed(self._config):
             with suppress(FileNotFoundError):
                 if not path.exists() and abs(time.time() - note.stat().st_mtime) > WRITING_SECONDS:
-                    note.unlink()
+                    os.unlink(note)
 
 
 def _files_of(source: Config) -> Iterator[tuple[State, Path]]:

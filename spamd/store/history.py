@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Collection, Iterable
+from functools import lru_cache
 from hashlib import blake2b
 from typing import Literal, NamedTuple
 
@@ -70,8 +71,15 @@ def record_sent(db: Database, keys: Iterable[int], sent: float, now: float) -> N
 
 
 def among_sent(db: Database, keys: Collection[int]) -> set[int]:
-    query = f"SELECT key FROM sent WHERE key IN ({', '.join('?' * len(keys))})"
-    return {key for (key,) in db.execute(query, tuple(keys))}
+    return {key for (key,) in db.execute(_among_sent(len(keys)), tuple(keys))} if keys else set()
+
+
+@lru_cache(maxsize=64)
+def _among_sent(count: int) -> str:
+    """A join, since for `IN` SQLite would first build a table of the keys."""
+    return (
+        f"SELECT key FROM (VALUES {', '.join(['(?)'] * count)}) AS asked CROSS JOIN sent WHERE key = column1"
+    )
 
 
 def first_sent(db: Database) -> dict[int, float]:

@@ -1,3 +1,4 @@
+import select
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -48,6 +49,63 @@ def test_a_job_larger_than_the_channel_comes_whole():
             ticket.reply(Answer(unscored("TEST"), ticket.job().message))
 
         assert asked.result().identity == message
+        queue.hang_up()
+
+
+def serve(ticket):
+    job = ticket.job()
+    ticket.reply(Answer(unscored("TEST"), job.id.encode()))
+    return job
+
+
+def after_one_job(queue, pool):
+    asked = pool.submit(queue.ask, Job("1", Envelope(), b""), 60)
+    ticket = wait_until(queue.take, "the job")
+    assert serve(ticket).keeps_channel and asked.result()
+    return ticket
+
+
+def test_serial_mail_goes_straight_to_the_last_scorer_and_other_mail_to_the_queue():
+    queue = JobQueue()
+    with ThreadPoolExecutor(2) as pool, closing(after_one_job(queue, pool)) as kept:
+        second = pool.submit(queue.ask, Job("2", Envelope(), b""), 60)
+        assert kept.job().id == "2"
+        third = pool.submit(queue.ask, Job("3", Envelope(), b""), 60)
+        with closing(wait_until(queue.take, "the job")) as ticket:
+            assert not serve(ticket).keeps_channel and third.result().identity == b"3"
+        kept.reply(Answer(unscored("TEST"), b"2"))
+
+        assert second.result().identity == b"2"
+        with pytest.raises(EOFError):
+            kept.job()
+
+
+@pytest.mark.parametrize("is_sent", [False, True])
+def test_a_job_that_a_leaving_scorer_has_not_read_goes_to_another(is_sent):
+    queue = JobQueue()
+    with ThreadPoolExecutor(1) as pool:
+        kept = after_one_job(queue, pool)
+        if not is_sent:
+            kept.close()
+        asked = pool.submit(queue.ask, Job("2", Envelope(), b""), 60)
+        if is_sent:
+            select.select([kept], [], [], 60)
+            kept.close()
+        with closing(wait_until(queue.take, "the job")) as ticket:
+            serve(ticket)
+
+        assert asked.result().identity == b"2"
+        queue.hang_up()
+
+
+def test_a_job_that_kills_the_last_scorer_is_not_given_to_another():
+    queue = JobQueue()
+    with ThreadPoolExecutor(1) as pool:
+        with closing(after_one_job(queue, pool)) as kept:
+            asked = pool.submit(queue.ask, Job("2", Envelope(), b""), 60)
+            kept.job()
+
+        assert isinstance(asked.exception(), EOFError) and queue.take() is None
 
 
 def test_a_job_that_nobody_waits_for_is_dropped():
