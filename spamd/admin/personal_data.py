@@ -1,5 +1,6 @@
 """All that the state holds about one user: handed out, or erased. Others' share of the same mail stays."""
 
+import dataclasses
 import math
 import re
 import time
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 from msgspec.structs import replace
 
 from spamd.config import Config
-from spamd.errors import UsageError
+from spamd.errors import DataError, UsageError
 from spamd.metrics.decision_log import (
     LoggedDecision,
     Particulars,
@@ -20,6 +21,8 @@ from spamd.metrics.decision_log import (
     particulars_of,
     row_of,
 )
+from spamd.model.folder import ModelFolder
+from spamd.model.layers import without_user
 from spamd.policy.preferences import name_from
 from spamd.quarantine import review
 from spamd.quarantine.digest import frequency_of
@@ -27,13 +30,14 @@ from spamd.quarantine.parties import address_party
 from spamd.recipients import Directory
 from spamd.recipients.addresses import USUAL_DELIMITER, without_extension
 from spamd.recipients.refresh import look_up_now
-from spamd.store import events, web
-from spamd.store.database import Database, has_database, reading, writing
+from spamd.store import events, runs, web
+from spamd.store.database import Database, reading, writing
 from spamd.store.decisions import decisions_after, drop_search_keys, rewrite_decision, search_key
 from spamd.store.directory import erase_owner
 from spamd.store.erasure import purge_deleted
 from spamd.store.lists import chosen_profile, clear_profile, delete_entries, entries_of
 from spamd.store.spare import keep_spare
+from spamd.training.lock import training_lock
 
 _ROWS_AT_ONCE = 2000
 
@@ -144,10 +148,40 @@ def _held(entry: object, raw: bytes) -> dict[str, Any]:
 
 def erase(config: Config, person: Person) -> Erased:
     """Safe to repeat after a failure: the user's aliases are forgotten last."""
-    held = review.erase_user(config, person.party)
-    (config.state_dir / "before-restore.tar.gz").unlink(missing_ok=True)
-    if not has_database(config):
-        return Erased(held=held)
+    # A training run that is at work would publish their layer again.
+    with training_lock(config):
+        _erase_layers(config, person)
+        held = review.erase_user(config, person.party)
+        (config.state_dir / "before-restore.tar.gz").unlink(missing_ok=True)
+        erased = _erase_rows(config, person)
+    with writing(config) as db:
+        purge_deleted(db)
+    return erased._replace(held=held)
+
+
+def _erase_layers(config: Config, person: Person) -> None:
+    """A version never changes, so a copy without the layer takes its place, on every host."""
+    models = ModelFolder(config.state_dir)
+    for version in models.versions():
+        try:
+            model = models.load(version)
+        except DataError as error:
+            raise DataError(
+                f"{models.path / version} cannot be read, and may hold what was learned for {person.user}: "
+                "delete that folder, and run this command again"
+            ) from error
+        if (tables := without_user(model.tables, person.names)) is None:
+            continue
+        amended = models.publish_amended(dataclasses.replace(model, tables=tables))
+        with writing(config) as db, db.transaction():
+            if scores := runs.load_scores(db, version):
+                runs.save_scores(db, amended, scores)
+            if run := runs.run_of(db, version):
+                runs.finish_run(db, run._replace(version=amended))
+        models.supersede(version, amended)
+
+
+def _erase_rows(config: Config, person: Person) -> Erased:
     with writing(config) as db:
         decisions = 0
         for logged in _log_where(db, lambda mail: _without(mail, person) != mail):
@@ -162,8 +196,7 @@ def erase(config: Config, person: Person) -> Erased:
             keep_spare(db, config.state_dir)
             web.erase_user(db, person.names, person.is_named_in, time.time())
             erase_owner(db, person.user, person.names, time.time())
-        purge_deleted(db)
-    return Erased(labels, len(entries), decisions, held)
+    return Erased(labels, len(entries), decisions)
 
 
 def _without(mail: Particulars, person: Person) -> Particulars:

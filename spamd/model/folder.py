@@ -4,11 +4,13 @@
 `models/active` lists the versions in use, the current one last, and is replaced in one rename.
 """
 
+import calendar
 import io
 import os
 import re
 import shutil
 import time
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 from zlib import crc32
@@ -26,6 +28,7 @@ from spamd.model.vocabulary import Vocabulary
 _VERSION = re.compile(r"(\d{4,})-\d{8}-\d{6}")
 _ARRAYS = ("slots.npy", "tokens.npy", "weights.npy")
 _TABLE = re.compile(r"table-(\w+)\.npy")
+_TIME = "%Y%m%d-%H%M%S"
 _DRAFT = ".draft-"
 _REMEMBERED_ACTIVATIONS = 20
 
@@ -57,10 +60,24 @@ class ModelFolder:
 
     def publish(self, model: Model, notes: Notes | None = None) -> str:
         """Store a model as a new version, without activating it."""
+        serial = max(map(_serial, self.versions()), default=0) + 1
+        return self._store(model, _name(serial, model.manifest.created), notes or {})
+
+    def publish_amended(self, model: Model) -> str:
+        """Store a changed copy of a version. It keeps the serial number, and is named a second later."""
+        serial, _, named = model.manifest.version.partition("-")
+        version = _name(int(serial), calendar.timegm(time.strptime(named, _TIME)) + 1)
+        return version if version in self.versions() else self._store(model, version, model.manifest.notes)
+
+    def supersede(self, old: str, new: str) -> None:
+        """`new` takes the place of `old` among the versions in use, and `old` is deleted."""
+        if old in (activations := self._activations()):
+            self._record([new if name == old else name for name in activations])
+        self._delete([old])
+
+    def _store(self, model: Model, version: str, notes: Notes) -> str:
         arrays: dict[str, NDArray[Any]] = dict(zip(_ARRAYS, (*model.vocabulary, model.weights), strict=True))
         arrays |= {f"table-{name}.npy": table for name, table in model.tables.items()}
-        serial = max(map(_serial, self.versions()), default=0) + 1
-        version = f"{serial:04}-{time.strftime('%Y%m%d-%H%M%S', time.gmtime(model.manifest.created))}"
         draft = self.path / f"{_DRAFT}{version}"
         safeio.make_folder(self.path)
         safeio.make_folder(draft)
@@ -74,7 +91,7 @@ class ModelFolder:
             model.manifest,
             format_version=FORMAT_VERSION,
             version=version,
-            notes=notes or {},
+            notes=notes,
             checksums=checksums,
         )
         text = msgspec.json.format(msgspec.json.encode(manifest))
@@ -105,7 +122,11 @@ class ModelFolder:
     def prune(self, keep: int) -> None:
         """Keep the newest versions, the active one and the one before it. Not to be run beside `publish`."""
         versions = self.versions()
-        for version in set(versions[: max(len(versions) - keep, 0)]) - {self.active(), self.previous()}:
+        in_use = (self.active(), self.previous())
+        self._delete([name for name in versions[: max(len(versions) - keep, 0)] if name not in in_use])
+
+    def _delete(self, versions: Iterable[str]) -> None:
+        for version in versions:
             (self.path / version).rename(self.path / f"{_DRAFT}old-{version}")
         for leftover in self.path.glob(f"{_DRAFT}*/"):
             shutil.rmtree(leftover)
@@ -153,6 +174,10 @@ class ModelFolder:
     def _record(self, activations: list[str]) -> None:
         lines = "".join(f"{version}\n" for version in activations[-_REMEMBERED_ACTIVATIONS:])
         safeio.write_file(self.path / "active", lines.encode())
+
+
+def _name(serial: int, moment: float) -> str:
+    return f"{serial:04}-{time.strftime(_TIME, time.gmtime(moment))}"
 
 
 def _serial(version: str) -> int:

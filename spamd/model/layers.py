@@ -60,6 +60,25 @@ def layer_tables(layers: Mapping[tuple[str, ...], Layer]) -> Tables:
     }
 
 
+def without_user(tables: Tables, names: Iterable[str]) -> Tables | None:
+    """A model's tables without the layer of the user who goes by these names. None if there is none."""
+    if "layer_users" not in tables:
+        return None
+    users, sizes = tables["layer_users"], np.diff(tables["layer_starts"])
+    theirs = users[np.isin(users[:, 0], [key_of("address", name) for name in names]), 1]
+    if not len(theirs):
+        return None
+    is_kept = ~np.isin(np.arange(len(sizes)), theirs)
+    users, rows = users[is_kept[users[:, 1]]], is_kept.repeat(sizes)
+    return {
+        **tables,
+        "layer_users": np.column_stack((users[:, 0], (is_kept.cumsum() - 1)[users[:, 1]])),
+        "layer_starts": np.append(0, sizes[is_kept].cumsum()),
+        "layer_tokens": tables["layer_tokens"][rows],
+        "layer_weights": tables["layer_weights"][rows],
+    }
+
+
 class Layers:
     def __init__(self, tables: Tables) -> None:
         self._by_key: dict[int, Layer] = {}
