@@ -114,9 +114,11 @@ class Indexer:
         return missing
 
     def publish_size(self) -> None:
+        # Not under the lock, which holding takes: no mail may wait for the database.
+        _, indexed = held.totals(self.db)
         with ledger.counting(self._config) as (size, set_size):
             coming = sum(layout.size_in_name(note.name) or 0 for note, _, _ in ledger.unindexed(self._config))
-            if (total := coming + held.totals(self.db)[1]) != size:
+            if (total := coming + indexed) != size:
                 set_size(total)
 
     def _read(self, path: Path) -> HeldMessage | None:

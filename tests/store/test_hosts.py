@@ -3,6 +3,7 @@
 import gzip
 import shutil
 import sqlite3
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -369,6 +370,21 @@ def test_a_server_that_falls_silent_is_not_waited_for(new_host, postgres, url, m
         config = new_host("cut", line.url(url)).config
         with reading(config, 0) as db, line.cut(), pytest.raises(TemporaryError, match="did not answer"):
             first_sent(db)
+
+
+def test_mail_is_held_whichever_question_the_database_leaves_unanswered(one, monkeypatch):
+    def hold_meanwhile(db, *arguments):
+        if threading.current_thread() is threading.main_thread() and len(held) < 100:
+            held.append(pool.submit(one.hold, len(held) + 1).result(20))
+        return execute(db, *arguments)
+
+    held, execute = [], client.Postgres.execute
+    with ThreadPoolExecutor(1) as pool, monkeypatch.context() as patch:
+        patch.setattr(client.Postgres, "execute", hold_meanwhile)
+        one.sync()
+
+    assert 5 < len(held) < 100
+    assert sorted(one.held()) == held
 
 
 @pytest.mark.parametrize(
