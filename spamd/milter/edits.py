@@ -43,13 +43,21 @@ class Context(Protocol):
     def setpriv(self, private: object, /) -> object: ...
 
 
-def delete_forged(context: Context, mail: Transaction) -> bool:
-    """Whether every incoming copy of our headers is gone."""
-    most = _MOST_HEADER_READS // max(mail.header_count, 1)
+def _most_deletions(mail: Transaction) -> int:
+    return _MOST_HEADER_READS // max(mail.header_count, 1)
+
+
+def is_flooded(mail: Transaction) -> bool:
+    """Whether it has too many copies of our headers for the MTA to delete."""
+    return any(len(indexes) > _most_deletions(mail) for indexes in mail.forged.values())
+
+
+def delete_forged(context: Context, mail: Transaction) -> None:
     for name, indexes in mail.forged.items():
-        for index in reversed(indexes[:most]):  # From the last, since those after it move up.
+        for index in reversed(
+            indexes[: _most_deletions(mail)]
+        ):  # From the last, since those after it move up.
             context.chgheader(name, index, None)
-    return all(len(indexes) <= most for indexes in mail.forged.values())
 
 
 def add_headers(

@@ -16,7 +16,7 @@ from spamd.milter import edits
 from spamd.milter.edits import CONTINUE, DISCARD, REJECT, Context
 from spamd.milter.events import Addressed, Events, Filtered, Outgoing, Released, describe, log
 from spamd.milter.jobs import Answer, Job, JobQueue
-from spamd.milter.split import Split, as_shown_to, softened, split, unannounced
+from spamd.milter.split import as_shown_to, softened, split, unannounced
 from spamd.milter.transaction import Recipient, Transaction, Trust, encodable
 from spamd.policy.actions import Action
 from spamd.quarantine.holding import Copy, Holder
@@ -149,7 +149,7 @@ class Filter:
         if staying:
             self._mark(context, mail, answer, as_shown_to(decision, staying), own_prefix=False)
             return decision, CONTINUE
-        if decision.action is Action.QUARANTINE:
+        if decision.action is not Action.REJECT:
             return decision, DISCARD
         context.setreply("550", "5.7.1", f"Message refused as spam (id={mail.id})")
         return decision, REJECT
@@ -165,11 +165,18 @@ class Filter:
                 decision, Action.TAG if self.config.quarantine.use_hold_queue else Action.QUARANTINE
             )
         parts = split(decision, mail.recipients)
+        if mail.forged and parts.staying and edits.is_flooded(mail):
+            # The spool is without them, so all who are to get the message get a copy of that.
+            try:
+                self._keep(mail, answer, decision, parts.held, [parts.staying, parts.tagged])
+                return decision, []
+            except Exception as error:
+                log(f"{mail.queue_id}: no copy without its forged headers can be sent: {describe(error)}")
         if not (parts.held or parts.tagged):
             return decision, parts.staying
         try:
             leaving = edits.removable(mail, parts.held + parts.tagged) if parts.staying else []
-            self._keep(mail, answer, decision, parts)
+            self._keep(mail, answer, decision, parts.held, [parts.tagged])
         except Exception as error:
             if parts.staying:
                 self._fault(
@@ -182,17 +189,25 @@ class Filter:
             context.delrcpt(recipient)
         return decision, parts.staying
 
-    def _keep(self, mail: Transaction, answer: Answer, decision: Decision, parts: Split) -> None:
-        """On disk and synced, or not at all."""
-        held = as_shown_to(decision, parts.held or parts.tagged)
+    def _keep(
+        self,
+        mail: Transaction,
+        answer: Answer,
+        decision: Decision,
+        held_for: list[Recipient],
+        copied_for: list[list[Recipient]],
+    ) -> None:
+        """On disk and synced, or not at all. Each group of `copied_for` shares a copy."""
+        groups = list(filter(None, copied_for))
+        held = as_shown_to(decision, held_for or groups[0])
         record = Record(
             id=mail.id,
             time=time.time(),
             action=(Action.REJECT if decision.action is Action.REJECT else Action.QUARANTINE).value,
             sender=mail.sender,
-            recipients=tuple(to.address for to in parts.held),
-            outside=tuple(to.address for to in parts.held if not self._trust.is_local(to, mail)),
-            unannounced=unannounced(decision, parts.held),
+            recipients=tuple(to.address for to in held_for),
+            outside=tuple(to.address for to in held_for if not self._trust.is_local(to, mail)),
+            unannounced=unannounced(decision, held_for),
             log_odds=held.log_odds,
             model=held.model,
             reasons=held.reasons,
@@ -203,17 +218,20 @@ class Filter:
             results=answer.results or "",
         )
         copies = []
-        if parts.tagged:
-            marks = edits.verdict_headers(as_shown_to(decision, parts.tagged), mail.id, own_prefix=False)
-            addresses = tuple(to.address for to in parts.tagged)
-            copies.append(Copy(addresses, marks, self._tagged_subject(mail)))
+        for group in groups:
+            shown = as_shown_to(decision, group)
+            marks = edits.verdict_headers(shown, mail.id, own_prefix=False)
+            subject = self._tagged_subject(mail) if shown.action is Action.TAG else None
+            copies.append(Copy(tuple(to.address for to in group), marks, subject))
         self._holder.hold(record, mail.spool.reader(), copies)
 
     def _mark(
         self, context: Context, mail: Transaction, answer: Answer, shown: Decision, *, own_prefix: bool
     ) -> None:
-        if mail.forged and not edits.delete_forged(context, mail):
-            self._fault("header_flood", mail, "too many forged headers to delete them all")
+        if mail.forged:
+            edits.delete_forged(context, mail)
+            if edits.is_flooded(mail):
+                self._fault("header_flood", mail, "too many forged headers to delete them all")
         if answer.results:
             edits.add_headers(context, mail, [("Authentication-Results", answer.results)], on_top=True)
         edits.add_headers(context, mail, edits.verdict_headers(shown, mail.id, own_prefix=own_prefix))

@@ -43,7 +43,7 @@ _PROTOCOL = (
 _MACROS = {
     milter.M_CONNECT: "v j {daemon_addr} {daemon_port}",
     milter.M_ENVFROM: "{auth_authen} {tls_version}",
-    milter.M_ENVRCPT: "{rcpt_mailer}",
+    milter.M_ENVRCPT: "{rcpt_mailer} {rcpt_host}",
     milter.M_DATA: "i",
     milter.M_EOM: "i",
 }
@@ -249,8 +249,8 @@ def _helo(context: Context, name: str) -> int:
 
 
 def _recipient(context: Context, address: bytes, *_options: bytes) -> int:
-    mailer = _macro(context, "{rcpt_mailer}").lower()
-    context.getpriv().mail.recipients.append(Recipient(address_in(address), mailer))
+    mailer, next_hop = _macro(context, "{rcpt_mailer}").lower(), _macro(context, "{rcpt_host}").lower()
+    context.getpriv().mail.recipients.append(Recipient(address_in(address), mailer, next_hop))
     return NOREPLY
 
 

@@ -16,6 +16,7 @@ from spamd.mail.headers import Headers, read_headers
 from spamd.mail.window import as_raw
 from spamd.quarantine.sending import CLAIM_HEADER
 from spamd.sender.checker import Check
+from spamd.sender.hops import is_outside
 from spamd.sender.results import is_forged
 
 if TYPE_CHECKING:
@@ -56,6 +57,7 @@ class Peer:
 class Recipient(NamedTuple):
     address: str
     mailer: str
+    next_hop: str = ""
 
     @property
     def text(self) -> str:
@@ -217,12 +219,19 @@ class Trust:
         )
 
     def is_local(self, recipient: Recipient, mail: Transaction) -> bool:
+        domain = recipient.address.rpartition("@")[2].lower()
         return (
             _LOCAL_MAILER.search(recipient.mailer) is not None
             # Postfix's `relay` serves a gateway's own domains; Sendmail's is the smart host.
             or (recipient.mailer == "relay" and mail.peer.is_postfix)
-            or recipient.address.rpartition("@")[2].lower() in self._domains
+            or domain in self._domains
+            # The MTA relays for no stranger, so a route of its own leads to an inner host.
+            or (recipient.next_hop.rstrip(".") not in ("", domain) and self._is_a_stranger(mail))
         )
+
+    def _is_a_stranger(self, mail: Transaction) -> bool:
+        client = mail.peer.client
+        return is_outside(client) and not (mail.authenticated or self._is_ours(client))
 
     def _is_ours(self, client: str) -> bool:
         address = _address(client) if self._networks else None

@@ -1,6 +1,7 @@
 from harness import samples
 from harness.huge import HUGE_MESSAGES, cap_memory
-from harness.rig import body_of, headers_of, rigged
+from harness.processes import wait_until
+from harness.rig import body_of, headers_of, rigged, status_of
 
 
 def test_huge_messages_are_scored_and_kept_whole_under_a_memory_cap(trained_site, as_root):
@@ -24,3 +25,13 @@ def test_a_thousand_forged_headers_are_all_removed(trained_site, as_root):
 
     assert headers_of(copy)["X-Spam-Flag"] is None
     assert body_of(copy) == body_of(samples.message())
+
+
+def test_a_message_with_more_forged_headers_than_can_be_deleted_comes_as_a_clean_copy(trained_site, as_root):
+    raw = b"X-Spam-Status: No, forged\n" * 3200 + samples.ham(1)[0]
+    with rigged(trained_site) as rig:
+        assert rig.mta.send(raw).code == 250
+        (copy,) = wait_until(rig.mta.delivered, "the copy")
+
+        assert (b"forged" in copy, status_of(copy)["spam"], body_of(copy)) == (False, "No", body_of(raw))
+        assert "fault=" not in rig.daemon.log()

@@ -190,6 +190,18 @@ def test_mail_to_a_virtual_alias_domain_is_local(rig, scratch):
     assert (held.record.recipients, held.record.outside) == (("info@alias.example",), ())
 
 
+def test_a_gateway_announces_what_it_holds_for_an_inner_host(rig, scratch):
+    settings = {
+        "relay_domains": "inner.example",
+        "transport_maps": "inline:{inner.example=outside:[inner-host]}",
+    }
+    with Postfix(scratch, [rig.site.socket], settings=settings) as postfix:
+        postfix.send(GTUBE, recipients=["carol@inner.example"])
+
+    (held,) = rig.held()
+    assert (held.record.recipients, held.record.outside) == (("carol@inner.example",), ())
+
+
 def test_an_authenticated_users_mail_is_untouched(rig):
     assert b"X-Spam" not in rig.deliver(GTUBE, login="alice")
     rig.await_metric("spamd_unfiltered_total", 1, kind="outgoing")

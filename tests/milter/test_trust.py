@@ -36,6 +36,22 @@ def test_only_our_own_machines_mail_to_the_outside_is_outgoing(client, recipient
     assert TRUST.is_outgoing(mail) == is_outgoing
 
 
+@pytest.mark.parametrize(
+    ("client", "next_hop", "is_local"),
+    [
+        ("192.0.2.25", "[inner.example.com]", True),
+        ("192.0.2.25", "example.com.", False),
+        ("192.0.2.25", "", False),
+        ("192.168.0.7", "[smart.example.net]", False),
+        ("2001:db8:1::5", "[smart.example.net]", False),
+    ],
+)
+def test_a_strangers_mail_that_has_a_route_of_its_own_is_ours(client, next_hop, is_local):
+    mail = Transaction(Config(), Peer(client), "")
+
+    assert TRUST.is_local(Recipient("kim@Example.com", "smtp", next_hop), mail) == is_local
+
+
 @pytest.mark.parametrize("is_postfix", [True, False])
 def test_relay_is_inwards_in_postfix_and_outwards_in_sendmail(is_postfix):
     mail = Transaction(Config(), Peer("127.0.0.1", is_postfix), "")
