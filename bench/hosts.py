@@ -1,7 +1,9 @@
 """Two Postfix hosts as one site on PostgreSQL: its cost, and what becomes of mail when all goes wrong."""
 
 import argparse
+import math
 import random
+import re
 import threading
 import time
 from collections import Counter
@@ -24,9 +26,10 @@ from harness.site import Site
 from harness.traffic import number_of, send_many
 from spamd.admin.sharing import Sharing
 from spamd.config import Config, load_config
+from spamd.config.fields import DAY
 from spamd.errors import SpamdError
 from spamd.model.folder import ModelFolder
-from spamd.quarantine import layout, review
+from spamd.quarantine import layout, ledger, review
 from spamd.quarantine.index import Index, Selection
 from spamd.store import held_mail
 from spamd.store.database import reading
@@ -35,10 +38,22 @@ from spamd.store.database import reading
 RECIPIENTS = (f"alice@{DOMAIN}", f"bob@{DOMAIN}")
 ROLES = ("supervisor", "front", "scorer", "keeper")
 RELEASED = b"(spamd-milter) id"
+STATUS = re.compile(rb"^X-Spam-Status: .* probability=", re.MULTILINE)
 SETTLE_SECONDS = 3600
 IDLE_SECONDS = 10
-WARM_UP = 100
-DAY = 86400
+WARM_UP = 1000
+ROUNDS = 4
+# PostgreSQL's default, and what its superuser, our commands and the web page may need of it.
+CONNECTIONS, CONNECTIONS_FOR_OTHERS = 100, 20
+PEAK = 10
+
+
+class Round(NamedTuple):
+    """Seconds of CPU: the daemons' on each database, and the server's."""
+
+    sqlite: float
+    postgres: float
+    server: float
 
 
 class Host(NamedTuple):
@@ -47,8 +62,11 @@ class Host(NamedTuple):
     line: Line | None
 
     def is_caught_up(self) -> bool:
-        backlog = any(self.config.state_dir.glob("backlog/[0-9]*"))
-        return not (self.line and (backlog or layout.measure(self.config).size))
+        if self.line and layout.measure(self.config).size:
+            return False
+        # A note whose daemon was killed before it wrote the message stays for a minute.
+        unindexed = any(path.exists() for _, _, path in ledger.unindexed(self.config))
+        return not (unindexed or any(self.config.state_dir.glob("backlog/[0-9]*")))
 
 
 @contextmanager
@@ -95,57 +113,67 @@ def daemon_cpu(hosts: Sequence[Host]) -> float:
 
 def cost(trained: Path, server: Postgres, mail: Sequence[bytes], count: int, connections: int) -> None:
     """Both kinds of site run at once and take turns, so that a busy moment falls on both."""
+    batch = count // (2 * ROUNDS)
     with two_hosts(trained, None) as single, two_hosts(trained, server) as shared:
         for hosts in (single, shared):
-            send(hosts, mail, WARM_UP, connections)
+            send(hosts, mail, min(WARM_UP, batch), connections)
             settle(hosts)
         idle = tree_cpu(server.process.pid)
         time.sleep(IDLE_SECONDS)
         idle = (tree_cpu(server.process.pid) - idle) / IDLE_SECONDS / len(shared)
 
         query = "SELECT pg_database_size('spamd'), pg_current_wal_lsn() - '0/0'"
-        before, used, on_server = server.ask(query)[0], [0.0, 0.0], 0.0
-        for turn in (0, 1, 1, 0):
-            hosts = (single, shared)[turn]
-            ours, theirs = daemon_cpu(hosts), tree_cpu(server.process.pid)
-            send(hosts, mail, count // 2, connections)
-            settle(hosts)
-            used[turn] += daemon_cpu(hosts) - ours
-            on_server += (tree_cpu(server.process.pid) - theirs) * turn
+        before, rounds = server.ask(query)[0], []
+        for _ in range(ROUNDS):
+            first, second, third, last = (
+                used_by(hosts, server, mail, batch, connections) for hosts in (single, shared, shared, single)
+            )
+            rounds.append(Round(first[0] + last[0], second[0] + third[0], second[1] + third[1]))
         size, log = (float(new - old) for old, new in zip(before, server.ask(query)[0], strict=True))
         ((connected,),) = server.ask("SELECT count(*) FROM pg_stat_activity WHERE usename = 'spamd'")
-        held = Index(shared[0].config).count(Selection()) / (count + WARM_UP)
+        held = Index(shared[0].config).count(Selection()) / (count + min(WARM_UP, batch))
         delays = spreading(*shared)
         rate = catching_up(shared, mail, count, connections)
 
-    rows = [("SQLite", used[0], 0.0), ("PostgreSQL", used[1], on_server)]
+    total = Round(*map(sum, zip(*rounds, strict=True)))
+    rows = [("SQLite", total.sqlite, 0.0), ("PostgreSQL", total.postgres, total.server)]
     print_table(
         f"CPU for each of {count:,} messages, of which {held:.0%} are held",
         ["database", "the daemons, ms", "the server, ms"],
         [(name, *(f"{1000 * cpu / count:.2f}" for cpu in cpus)) for name, *cpus in rows],
     )
-    print_ratios("The aims", [("the daemons' CPU, against SQLite", used[1] / used[0], 1.15), *delays])
-    print_table(
-        "The load on the server",
-        [
-            "connections a host",
-            "an idle host, share of a core",
-            "stored, kB a message",
-            "logged, kB",
-            "most a second",
-            "a day",
-        ],
-        [
-            (
-                connected / 2,
-                f"{idle:.2%}",
-                f"{size / count / 1e3:.1f}",
-                f"{log / count / 1e3:.1f}",
-                f"{rate:,.0f}",
-                f"{rate * DAY:,.0f}",
-            )
-        ],
-    )
+    ratios = {
+        "the daemons' CPU": [each.postgres / each.sqlite for each in (total, *rounds)],
+        "with the server's": [(each.postgres + each.server) / each.sqlite for each in (total, *rounds)],
+    }
+    aims = [
+        (f"{name}, against SQLite ({min(each):.2f} to {max(each):.2f} in {ROUNDS} rounds)", overall, 1.15)
+        for name, (overall, *each) in ratios.items()
+    ]
+    print_ratios("Two hosts on PostgreSQL", [*aims, *delays])
+    hosts_served = (CONNECTIONS - CONNECTIONS_FOR_OTHERS) // math.ceil(connected / len(shared))
+    load = {
+        "connections a host": f"{connected / len(shared):g}",
+        f"hosts on {CONNECTIONS} connections, with {CONNECTIONS_FOR_OTHERS} left for others": hosts_served,
+        "an idle host, share of a core": f"{idle:.2%}",
+        "tables, kB a message, or GB a million": f"{size / count / 1e3:.1f}",
+        "WAL, kB a message": f"{log / count / 1e3:.1f}",
+        "messages a second that one core of the server could take": f"{count / total.server:,.0f}",
+        "messages a second from a backlog": f"{rate:,.0f}",
+        f"messages a day, with peaks of {PEAK} times the mean": f"{rate * DAY / PEAK:,.0f}",
+    }
+    print_table("The load on the server", ["", "measured"], load.items())
+
+
+def used_by(
+    hosts: Sequence[Host], server: Postgres, mail: Sequence[bytes], count: int, connections: int
+) -> tuple[float, float]:
+    """The CPU of their daemons and of the server, until all this mail is in the database."""
+    ours, theirs = daemon_cpu(hosts), tree_cpu(server.process.pid)
+    if send(hosts, mail, count, connections):
+        raise RuntimeError("Postfix did not accept every message")
+    settle(hosts)
+    return daemon_cpu(hosts) - ours, tree_cpu(server.process.pid) - theirs
 
 
 def spreading(one: Host, other: Host) -> list[tuple[str, float, float]]:
@@ -234,10 +262,13 @@ def chaos(
         trouble = Trouble(hosts, server, options.seed, options.pause)
         makers = [pool.submit(trouble.kill_daemons), pool.submit(trouble.upset_database)]
         makers += [pool.submit(trouble.release, host) for host in hosts]
+        started = time.monotonic()
         try:
             refused = send(hosts, mail, count, options.connections)
         finally:
             trouble.ended.set()
+        seconds = time.monotonic() - started
+        progress("accounting for every message")
         for maker in makers:
             maker.result()
         settle(hosts)
@@ -248,9 +279,11 @@ def chaos(
         settle(hosts)
 
         delivered, released, kept = (Counter[tuple[str, int]]() for _ in range(3))
+        unfiltered = 0
         for host in hosts:
             for path in host.rig.mta.mail_dir.glob("*/Maildir/new/*"):
                 copy = path.read_bytes()
+                unfiltered += RELEASED not in copy and not STATUS.search(copy)
                 (released if RELEASED in copy else delivered)[delivered_to(copy), number_of(copy)] += 1
         with reading(hosts[0].config) as db:
             for stored in held_mail.all_mail(db):
@@ -267,11 +300,16 @@ def chaos(
         }
     facts = {
         "delivered": len(delivered),
+        "of those unfiltered, as their daemon was down": unfiltered,
         "held": len(kept),
         "released": len(released),
         "delivered too, as its daemon died": len(delivered.keys() & kept.keys()),
     }
-    print_table(f"{count:,} messages, with seed {options.seed}", ["", "count"], trouble.done.items())
+    print_table(
+        f"{count:,} messages in {seconds:.0f} s, with seed {options.seed}",
+        ["", "count"],
+        trouble.done.items(),
+    )
     print_table("What became of them", ["", "messages"], (facts | must_be_none).items())
     return not any(must_be_none.values())
 
@@ -297,7 +335,7 @@ def main() -> None:
                 "spamd-train", "--ham", mail_dir / "train/ham", "--spam", mail_dir / "train/spam"
             )
         trained = options.state or folder / "state"
-        if timed := options.timed // 4 * 4:
+        if timed := options.timed - options.timed % (4 * ROUNDS):
             progress("the cost")
             cost(trained, server, mail, timed, options.connections)
         if count := options.messages // 2 * 2:
