@@ -66,7 +66,8 @@ class Host(NamedTuple):
             return False
         # A note whose daemon was killed before it wrote the message stays for a minute.
         unindexed = any(path.exists() for _, _, path in ledger.unindexed(self.config))
-        return not (unindexed or any(self.config.state_dir.glob("backlog/[0-9]*")))
+        reviews = any(layout.ledger_of(self.config).glob("release-*"))
+        return not (unindexed or reviews or any(self.config.state_dir.glob("backlog/[0-9]*")))
 
 
 @contextmanager

@@ -52,7 +52,7 @@ class Job(Struct, array_like=True):
     keeps_channel: bool = False
 
 
-class Links(Struct, tag=True, array_like=True):
+class LinkDomains(Struct, tag=True, array_like=True):
     domains: list[str]
 
 
@@ -70,7 +70,7 @@ _encode = msgpack.Encoder().encode
 _decode_job = msgpack.Decoder(Job).decode
 _decode_findings = msgpack.Decoder(Findings).decode
 _decode_answer = msgpack.Decoder(Answer).decode
-_decode_links_or_answer = msgpack.Decoder(Links | Answer).decode
+_decode_links_or_answer = msgpack.Decoder(LinkDomains | Answer).decode
 
 
 class _UnreadError(EOFError):
@@ -96,7 +96,7 @@ class Ticket:
     def findings(self) -> Findings:
         return _decode_findings(_receive(self._channel))
 
-    def reply(self, reply: Links | Answer) -> None:
+    def reply(self, reply: LinkDomains | Answer) -> None:
         _send(self._channel, _framed(reply))
 
     def close(self) -> None:
@@ -181,7 +181,7 @@ class JobQueue:
             kept, self._kept = self._kept, None
         return kept
 
-    def _first_reply(self, job: Job, file: BinaryIO | None) -> tuple[Channel, Links | Answer]:
+    def _first_reply(self, job: Job, file: BinaryIO | None) -> tuple[Channel, LinkDomains | Answer]:
         request = _framed(job)
         if not job.keeps_channel:
             self.hang_up()

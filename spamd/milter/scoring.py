@@ -16,7 +16,7 @@ from spamd.engine import Engine, unscored
 from spamd.features import ParsedMessage
 from spamd.mail.identity import identity
 from spamd.milter.events import Events, describe, log
-from spamd.milter.jobs import Answer, Job, JobQueue, Links, Ticket
+from spamd.milter.jobs import Answer, Job, JobQueue, LinkDomains, Ticket
 from spamd.milter.workers import SupervisorLink
 from spamd.model import Model
 from spamd.model.folder import ModelFolder
@@ -83,7 +83,7 @@ class Scorer:
             if parked:
                 job.findings = ticket.findings()
             elif job.wants_links and not isinstance(parsed, Answer):
-                ticket.reply(Links(sorted(parsed.link_domains)))
+                ticket.reply(LinkDomains(sorted(parsed.link_domains)))
                 self._keep(ticket, (job, parsed))
                 return
             ticket.reply(parsed if isinstance(parsed, Answer) else self._answer(ticket, job, parsed))

@@ -26,7 +26,7 @@ from spamd.sender.wire import (
     FAILED,
     LONGEST_TTL,
     NO_SUCH_NAME,
-    Answer,
+    DnsAnswer,
     is_reply_to,
     is_truncated,
     query_wire,
@@ -89,19 +89,19 @@ class Task(Generic[Value]):
     def __init__(self, resolver: "Resolver", check: Callable[["Task[Any]"], Value]) -> None:
         self._resolver = resolver
         self._check = check
-        self._answers: dict[Question, Answer] = {}
+        self._answers: dict[Question, DnsAnswer] = {}
         self._spent = 0
         self.value: Value | None = None
         self.ended = False
         self.expired = False
         self.waiter: _Waiter | None = None
 
-    def lookup(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> Answer:
+    def lookup(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> DnsAnswer:
         answer = self.glance(name, kind, max_age)
         self._spent += answer.size
         return answer if self._spent < _TASK_BYTES else FAILED
 
-    def glance(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> Answer:
+    def glance(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> DnsAnswer:
         """A look-up for a caller that bounds its own work."""
         question = name.lower(), kind
         answer = self._answers.get(question) or self._ask(question, max_age)
@@ -116,7 +116,7 @@ class Task(Generic[Value]):
             if (question := (name.lower(), kind)) not in self._answers:
                 self._ask(question, max_age)
 
-    def _ask(self, question: Question, max_age: float) -> "Answer | _Query":
+    def _ask(self, question: Question, max_age: float) -> "DnsAnswer | _Query":
         answer = self._resolver.ask(question, max_age, send=not self.expired)
         if isinstance(answer, _Query):
             answer.asked_by.add(self)
@@ -124,7 +124,7 @@ class Task(Generic[Value]):
             self._answers[question] = answer
         return answer
 
-    def receive(self, question: Question, answer: Answer) -> None:
+    def receive(self, question: Question, answer: DnsAnswer) -> None:
         self._answers[question] = answer
 
     def run(self) -> None:
@@ -142,7 +142,7 @@ class Task(Generic[Value]):
             self.waiter.task_ended()
 
 
-def probe(task: Task[Any]) -> Answer:
+def probe(task: Task[Any]) -> DnsAnswer:
     """Any resolver that works knows the root's servers."""
     return task.lookup(*_PROBE, max_age=0)
 
@@ -191,7 +191,7 @@ class Resolver:
         self._timeout = settings.timeout_seconds
         self._on_tick = on_tick
         self._lock = threading.RLock()
-        self._cache: OrderedDict[Question, tuple[Answer, float, float]] = OrderedDict()
+        self._cache: OrderedDict[Question, tuple[DnsAnswer, float, float]] = OrderedDict()
         self._cache_bytes = 0
         self._queries: dict[Question, _Query] = {}
         self._ports: dict[int, _Port] = {}
@@ -289,7 +289,7 @@ class Resolver:
                 self._settle(query, FAILED, 0, "failed")
             self._run_ready()
 
-    def ask(self, question: Question, max_age: float, *, send: bool) -> Answer | _Query:
+    def ask(self, question: Question, max_age: float, *, send: bool) -> DnsAnswer | _Query:
         """For tasks, which hold the lock."""
         now = time.monotonic()
         if cached := self._cache.get(question):
@@ -453,7 +453,7 @@ class Resolver:
                 self._refused(query)
             self._run_ready()
 
-    def _settle(self, query: _Query, answer: Answer, ttl: float, outcome: str) -> None:
+    def _settle(self, query: _Query, answer: DnsAnswer, ttl: float, outcome: str) -> None:
         if self._queries.get(query.question) is not query:
             return
         del self._queries[query.question]
@@ -470,7 +470,7 @@ class Resolver:
             task.receive(query.question, answer)
         self._ready += query.awaited_by
 
-    def _store(self, question: Question, answer: Answer, ttl: float) -> None:
+    def _store(self, question: Question, answer: DnsAnswer, ttl: float) -> None:
         if old := self._cache.pop(question, None):
             self._cache_bytes -= _ENTRY_BYTES + old[0].size
         self._cache[question] = answer, time.monotonic(), ttl

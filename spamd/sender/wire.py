@@ -32,16 +32,16 @@ _LENGTHS = [length.to_bytes() for length in range(64)]
 _PLAIN_LABELS = re.compile(rb"[\w-]*")
 
 
-class Answer(NamedTuple):
+class DnsAnswer(NamedTuple):
     records: tuple[Any, ...] = ()
     exists: bool = True
     failed: bool = False
     size: int = 0
 
 
-FAILED = Answer(failed=True)
-NO_SUCH_NAME = Answer(exists=False)
-_NO_RECORDS = Answer()
+FAILED = DnsAnswer(failed=True)
+NO_SUCH_NAME = DnsAnswer(exists=False)
+_NO_RECORDS = DnsAnswer()
 
 
 def question_wire(name: str, kind: str) -> bytes | None:
@@ -67,7 +67,7 @@ def is_truncated(reply: bytes) -> bool:
     return bool(reply[2] << 8 & _TRUNCATED)
 
 
-def read_reply(reply: bytes, question: bytes, kind: str) -> tuple[Answer, float]:
+def read_reply(reply: bytes, question: bytes, kind: str) -> tuple[DnsAnswer, float]:
     """The answer, and how long it may be kept. The resolver has followed any CNAME for us."""
     flags, answers, authorities = _HEADER.unpack_from(reply)
     code = flags & 0xF
@@ -98,7 +98,7 @@ def read_reply(reply: bytes, question: bytes, kind: str) -> tuple[Answer, float]
     except (dns.exception.DNSException, struct.error, IndexError, ValueError):
         return FAILED, 0
     if records:
-        return Answer(tuple(records), size=size), ttl
+        return DnsAnswer(tuple(records), size=size), ttl
     # A server that does not recurse refers us to others, which says nothing about the name.
     if authorities and not has_soa and not flags & (_AUTHORITATIVE | _RECURSES):
         return FAILED, 0

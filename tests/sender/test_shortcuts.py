@@ -21,7 +21,7 @@ RECORDS = st.lists(st.tuples(st.sampled_from(["", "", "-", "~", "?"]), st.sample
 
 class Zone(dict):
     def lookup(self, name, kind):
-        return wire.Answer((self[name],)) if name in self else wire.NO_SUCH_NAME
+        return wire.DnsAnswer((self[name],)) if name in self else wire.NO_SUCH_NAME
 
     glance = lookup
 
