@@ -23,7 +23,7 @@ from spamd.store.database import reading
 from spamd.store.events import count_pending
 
 BATCH = 1000
-BAD_BATCHS = {"a sound batch": 0.0, "a batch with 30% wrong": 0.3, "a batch with the folders swapped": 1.0}
+BAD_BATCHES = {"a sound batch": 0.0, "a batch with 30% wrong": 0.3, "a batch with the folders swapped": 1.0}
 WRONG_THROUGHOUT = 0.02
 SEEDS = (0, 1, 2)
 
@@ -54,7 +54,7 @@ def main() -> None:
         train, test = (prepared(f"spamassassin/{split}", folder) for split in ("train", "test"))
         before = trained_site(train[:-BATCH], folder / "before")
         rows = [measured("before the batch", before, test)]
-        for name, share in BAD_BATCHS.items():
+        for name, share in BAD_BATCHES.items():
             site = after_batch(before, mislabelled(train[-BATCH:], share), folder / f"batch-{share}")
             rows.append(measured(name, site, test))
         for seed in SEEDS:

@@ -2,15 +2,18 @@
 
 import shutil
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 
-from bench.mail import Labelled, linked, paths, prepared
+from bench.mail import Labelled, paths, prepared
 from bench.scoring import decide, teach, trained_site
 from bench.tables import print_table, progress
 from harness.processes import scratch_folder
 from harness.samples import write_maildir
 from harness.site import Site
 from spamd.policy.actions import Action
+from spamd.store.database import reading
+from spamd.store.events import Reason, all_events
 
 REPORTER, BYSTANDER = "alice@example.org", "zoe@example.org"
 HANDFUL = 7
@@ -78,35 +81,35 @@ def spam_called_real(base: Site, spam: Sequence[Path], folder: Path) -> None:
     print_table(title, ["runs", "caught", "quarantined"], rows)
 
 
+def keep_in_inbox(site: Site, user: str, files: Iterable[Path]) -> None:
+    inbox = write_maildir(site.folder / "home" / user / "Maildir", [])
+    for number, path in enumerate(files):
+        shutil.copy(path, inbox / f"cur/{number}.host:2,S")
+    site.configure(training={"ham": [site.folder / "home/*/Maildir"]})
+
+
 def new_spam(base: Site, kinds: dict[str, Sequence[Labelled]], folder: Path) -> None:
     rows = []
-    for name, mail in kinds.items():
-        progress(f"new spam: {name}")
+    for (name, mail), kept in product(kinds.items(), (0, REPORTS_EACH)):
+        progress(f"new spam: {name}, with {kept} real messages in each inbox")
         spam, ham = of_class(mail, True), of_class(mail, False)
-        reported, later = spam[: 3 * REPORTS_EACH], spam[3 * REPORTS_EACH :]
-        by_users, by_admin = (copy_of(base, folder / f"{name}-{who}") for who in ("users", "admin"))
+        later, later_ham = spam[3 * REPORTS_EACH :], ham[3 * kept :]
+        site = copy_of(base, folder / f"new-{name}-{kept}")
         for number in range(3):
-            report(by_users, f"user{number}@example.org", "spam", reported[number::3])
-        by_users.run("spamd-train")
-        by_admin.run("spamd-train", "--spam", linked(reported, by_admin.folder / "spam"))
-        caught = [share(outcomes(site, later, BYSTANDER)[0], later) for site in (base, by_users, by_admin)]
-        tagged, held = outcomes(by_users, ham, BYSTANDER)
-        rows.append([name, len(later), *caught, share(tagged, ham), held])
-    columns = [
-        "kind",
-        "later spams",
-        "caught before",
-        "after",
-        "had the admin given them",
-        "its real mail tagged",
-        "held",
-    ]
+            report(site, f"user{number}@example.org", "spam", spam[number : 3 * REPORTS_EACH : 3])
+            keep_in_inbox(site, f"user{number}@example.org", ham[number : 3 * kept : 3])
+        site.run("spamd-train")
+        caught = [share(outcomes(each, later, BYSTANDER)[0], later) for each in (base, site)]
+        tagged, held = outcomes(site, later_ham, BYSTANDER)
+        rows.append([name, kept, len(later), *caught, share(tagged, later_ham), held])
+    columns = ["kind", "real in each inbox", "later spams", "caught before", "after", "real tagged", "held"]
     print_table(
         f"Three users each report {REPORTS_EACH} of a new kind of spam; for a fourth user", columns, rows
     )
 
 
 def spam_left_in_the_inbox(base: Site, kinds: dict[str, Sequence[Labelled]], folder: Path) -> None:
+    """Any new label deals the folds anew, and so moves scores. The control learns one real message."""
     rows = []
     for name, mail in kinds.items():
         progress(f"spam left in the inbox: {name}")
@@ -114,17 +117,17 @@ def spam_left_in_the_inbox(base: Site, kinds: dict[str, Sequence[Labelled]], fol
         teach(site, mail[:known], site.folder)
         spam = of_class(mail[known:], True)
         arrived, later = spam[: len(spam) // 2], spam[len(spam) // 2 :]
-        before = len(later) - outcomes(site, later, BYSTANDER)[0]
-        missed = [
-            path for path, each in zip(arrived, decide(site, arrived), strict=True) if each.verdict == "ham"
-        ]
-        inbox = write_maildir(site.folder / "home/alice/Maildir", [])
-        for number, path in enumerate(missed):
-            shutil.copy(path, inbox / f"cur/{number}.host:2,S")
-        site.configure(training={"ham": [site.folder / "home/*/Maildir"]})
-        site.run("spamd-train", check=False)
-        rows.append([name, len(missed), len(later), before, len(later) - outcomes(site, later, BYSTANDER)[0]])
-    columns = ["kind", "read and left", "later spams", "missed before", "after"]
+        verdicts = (each.verdict for each in decide(site, arrived))
+        missed = [path for path, verdict in zip(arrived, verdicts, strict=True) if verdict == "ham"]
+        left, control = (copy_of(site, folder / f"left-{name}-{case}") for case in ("spam", "control"))
+        keep_in_inbox(left, REPORTER, missed)
+        left.run("spamd-train", check=False)
+        control.run("spamd-train", "--ham", of_class(mail[known:], False)[0])
+        with reading(left.state_dir) as db:
+            learned = sum(each.source == "folder" and each.reason == Reason.SHARED for each in all_events(db))
+        misses = [len(later) - outcomes(each, later, BYSTANDER)[0] for each in (site, left, control)]
+        rows.append([name, len(missed), learned, len(later), *misses])
+    columns = ["kind", "read and left", "learned as real", "later spams", "missed before", "after", "control"]
     print_table("A user reads missed spam and leaves it in the inbox", columns, rows)
 
 

@@ -17,7 +17,7 @@ from spamd.errors import DataError, NotPermittedError, SpamdError, TemporaryErro
 from spamd.learning import submission
 from spamd.learning.events import record_all
 from spamd.learning.reports import LabelReport, Result
-from spamd.learning.submission import Answer, Request, short_address, socket_path
+from spamd.learning.submission import Receipt, Request, short_address, socket_path
 from spamd.mail.mailboxes import StoredMessage
 from spamd.mail.mailboxes.folders import Report
 from spamd.safeio import make_folder
@@ -76,23 +76,23 @@ class LearnServer:
                 self._connections[caller] += 1
                 is_crowded = self._connections[caller] > _CONNECTIONS_AN_ACCOUNT
             try:
-                busy = Answer(error="this account has too many connections open", exit_status=os.EX_TEMPFAIL)
+                busy = Receipt(error="this account has too many connections open", exit_status=os.EX_TEMPFAIL)
                 answer = busy if is_crowded else self._answer(connection, caller)
                 connection.sendall(msgspec.json.encode(answer) + b"\n")
             finally:
                 with self._counting:
                     self._connections[caller] -= 1
 
-    def _answer(self, connection: socket.socket, caller: int) -> Answer:
+    def _answer(self, connection: socket.socket, caller: int) -> Receipt:
         try:
             request, raw = _receive(connection)
-            return Answer(self._record(request, raw, self._speaker(caller, request.user)))
+            return Receipt(self._record(request, raw, self._speaker(caller, request.user)))
         except _BadRequestError as error:
-            return Answer(error=str(error), exit_status=error.exit_status)
+            return Receipt(error=str(error), exit_status=error.exit_status)
         except Exception as error:
             self._report(f"a correction was not learned: {printable(str(error), 500)}")
             status = error.exit_status if isinstance(error, SpamdError) else os.EX_SOFTWARE
-            return Answer(error=printable(str(error), 500), exit_status=status)
+            return Receipt(error=printable(str(error), 500), exit_status=status)
 
     def _speaker(self, uid: int, claimed: str) -> str:
         """The user whom a label is recorded under."""

@@ -33,7 +33,7 @@ class Request(msgspec.Struct, frozen=True):
     bulk: bool = False
 
 
-class Answer(msgspec.Struct, frozen=True):
+class Receipt(msgspec.Struct, frozen=True):
     result: Result | None = None
     error: str = ""
     exit_status: int = os.EX_OK
@@ -77,9 +77,9 @@ def submit(config: Config, request: Request, raw: bytes) -> Result:
     return reply.result
 
 
-def _exchange(connection: socket.socket, request: Request, raw: bytes) -> Answer:
+def _exchange(connection: socket.socket, request: Request, raw: bytes) -> Receipt:
     # A request that is refused gets its answer before all of it has been sent.
     with suppress(BrokenPipeError, ConnectionResetError):
         connection.sendall(msgspec.json.encode(request) + b"\n" + raw)
     with connection.makefile("rb") as answers:
-        return msgspec.json.decode(answers.readline(LONGEST_LINE), type=Answer)
+        return msgspec.json.decode(answers.readline(LONGEST_LINE), type=Receipt)

@@ -134,9 +134,9 @@ class Directory:
         return bool(self._called(login) or self._cached(login))
 
     def awaits_answer(self, address: str) -> bool:
-        """Whether a table that cannot be listed has yet to say whose address this is."""
+        """Whether a table that cannot be listed is about to say whose address this is."""
         facts, address = self.facts(), plain_address(address)
-        if not (address and facts.mta) or facts.complete:
+        if not (address and facts.mta) or facts.complete or facts.problems:
             return False
         base = self._base(address)
         return not self._cached(address, base if is_plain_extension(address, base) else address)

@@ -33,7 +33,7 @@ from spamd.store.history import first_sent
 from spamd.store.messages import cached_messages
 from spamd.text import printable
 from spamd.training.fit.examples import Example
-from spamd.training.resolve import Audience, Circumstances, Label, Message, resolve
+from spamd.training.resolve import Audience, Circumstances, KnownMessage, Label, resolve
 
 # Mail that comes to us already sorted is taken to have been sorted within a day of its arrival.
 _SORTING_DELAY = DAY
@@ -52,7 +52,9 @@ class LabelledMail(NamedTuple):
 class Timeline:
     """History as it stood when each message arrived, so that training cannot see the future."""
 
-    def __init__(self, labelled: Iterable[tuple[float, bool, Message]], sent: Mapping[int, float]) -> None:
+    def __init__(
+        self, labelled: Iterable[tuple[float, bool, KnownMessage]], sent: Mapping[int, float]
+    ) -> None:
         """`labelled` gives when each label became known, and whether it is spam."""
         self._sent = sent
         self._first_spam: dict[int, float] = {}
@@ -64,7 +66,7 @@ class Timeline:
                 elif len(self._first_ham[key]) < REGULAR_FROM:
                     self._first_ham[key].append(known)
 
-    def history(self, message: Message, reputations: Callable[[int], int] | None = None) -> History:
+    def history(self, message: KnownMessage, reputations: Callable[[int], int] | None = None) -> History:
         arrived, keys, _, evidence = message
         sent = [key for key in sent_keys(keys) if self._sent.get(key, math.inf) < arrived]
         return history_of(keys, evidence, sent, reputations or (lambda key: self._reputation(key, arrived)))
@@ -80,9 +82,9 @@ class Timeline:
         return bits
 
 
-def stored_messages(db: Database) -> dict[bytes, Message]:
+def stored_messages(db: Database) -> dict[bytes, KnownMessage]:
     return {
-        key: Message(
+        key: KnownMessage(
             arrived, keys, Features.from_bytes(features), _decode_evidence(seen) if seen else UNKNOWN
         )
         for key, (arrived, keys, features, seen) in cached_messages(db)
@@ -90,7 +92,7 @@ def stored_messages(db: Database) -> dict[bytes, Message]:
 
 
 def as_examples(
-    labels: Iterable[Label], mail: Mapping[bytes, Message], sent: Mapping[int, float]
+    labels: Iterable[Label], mail: Mapping[bytes, KnownMessage], sent: Mapping[int, float]
 ) -> tuple[dict[bytes, Example], Timeline]:
     """Of the labels for everyone, by identity and in order of arrival."""
     shared = [(label, mail[label.event.identity]) for label in labels if label.audience is Audience.EVERYONE]
@@ -111,7 +113,7 @@ def as_examples(
     }, timeline
 
 
-def _known_since(label: Label, message: Message) -> float:
+def _known_since(label: Label, message: KnownMessage) -> float:
     acted = label.event.acted
     return max(
         acted if label.event.corrects else min(acted, message.arrived + _SORTING_DELAY), message.arrived
@@ -159,7 +161,7 @@ def mailbox_mail(
             seen[key], parsed = is_spam, extract(stored.raw)
             if not refusal_of(parsed, "spam" if is_spam else "ham"):
                 arrived = arrival_time(stored, parsed.headers)
-                message = Message(arrived, *as_scored(db, config, key, parsed))
+                message = KnownMessage(arrived, *as_scored(db, config, key, parsed))
                 found.append((arrived, key, stored.source, is_spam, message))
     timeline = Timeline(((each.arrived + _SORTING_DELAY, is_spam, each) for *_, is_spam, each in found), sent)
     return [

@@ -25,7 +25,7 @@ _BACKGROUND_WEIGHT = 0.1
 _MOST_REPEATS = 8
 
 
-class Scored(NamedTuple):
+class ScoredMail(NamedTuple):
     """A labelled message, and its log odds from a model that has not seen it."""
 
     tokens: Tokens
@@ -35,7 +35,7 @@ class Scored(NamedTuple):
 
 
 class Background:
-    def __init__(self, mail: Sequence[Scored]) -> None:
+    def __init__(self, mail: Sequence[ScoredMail]) -> None:
         self.mail = mail[:: len(mail) // _SAMPLE + 1]
         self._tokens = _tokens_in(self.mail)
         self._by_token = _matrix(self.mail, self._tokens).tocsc()
@@ -48,8 +48,8 @@ class Background:
 
 
 def fit_layer(
-    labels: Sequence[Scored],
-    anchors: Sequence[Scored],
+    labels: Sequence[ScoredMail],
+    anchors: Sequence[ScoredMail],
     background: Background,
     overruled: Container[tuple[int, bool]] | None = None,
 ) -> Layer:
@@ -93,12 +93,12 @@ def fit_layer(
     return Layer(tokens[kept], weights[kept])
 
 
-def _tokens_in(mail: Sequence[Scored]) -> Tokens:
+def _tokens_in(mail: Sequence[ScoredMail]) -> Tokens:
     """Never empty, so that it can be searched."""
     return distinct(np.concatenate([np.zeros(1, np.uint32), *(each.tokens for each in mail)]))
 
 
-def _matrix(mail: Sequence[Scored], columns: Tokens) -> csr_array:
+def _matrix(mail: Sequence[ScoredMail], columns: Tokens) -> csr_array:
     if not mail:
         return csr_array((0, len(columns)), dtype=np.float32)
     tokens = np.concatenate([each.tokens for each in mail])

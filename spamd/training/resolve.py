@@ -14,14 +14,14 @@ from spamd.config.fields import DAY
 from spamd.config.training import TrainingSection
 from spamd.features import Features
 from spamd.learning.words import Person, last_words, strongest
-from spamd.odds import LIKELY, SURE
+from spamd.odds import LIKELY
 from spamd.sender.evidence import Evidence
 from spamd.store.events import Authority, LabelEvent, Reason
 from spamd.store.history import Keys
 from spamd.store.runs import OutOfFold
 from spamd.training.fit.folds import near_duplicate_groups
-from spamd.training.layers import Background, Scored
-from spamd.training.support import Claim, supported_ham, supported_spam
+from spamd.training.layers import ScoredMail
+from spamd.training.support import Claim, borne_out
 from spamd.users import SITE
 
 _WEIGHED = (Reason.SHARED, Reason.UNSUPPORTED, Reason.DOUBTFUL)
@@ -51,14 +51,14 @@ class Label(NamedTuple):
         return self.event.label == "spam"
 
 
-class Message(NamedTuple):
+class KnownMessage(NamedTuple):
     arrived: float
     keys: Keys
     features: Features
     evidence: Evidence
 
-    def scored(self, is_spam: bool, log_odds: float) -> Scored:
-        return Scored(self.features.tokens, is_spam, log_odds, self.keys.kind)
+    def scored(self, is_spam: bool, log_odds: float) -> ScoredMail:
+        return ScoredMail(self.features.tokens, is_spam, log_odds, self.keys.kind)
 
 
 class Witness(NamedTuple):
@@ -82,7 +82,10 @@ class Circumstances(NamedTuple):
 
 
 def resolve(
-    events: Sequence[LabelEvent], mail: Mapping[bytes, Message], witness: Witness | None, site: Circumstances
+    events: Sequence[LabelEvent],
+    mail: Mapping[bytes, KnownMessage],
+    witness: Witness | None,
+    site: Circumstances,
 ) -> list[Label]:
     """A label for each person's last word on a message. At most one of a message's is for everyone."""
     pending = {event.id: Reason.ROLLED_BACK for event in events if _is_rolled_back(event, site)}
@@ -127,7 +130,7 @@ def _words(events: Sequence[LabelEvent], without: Collection[int], person: Perso
 
 def _reason(
     word: LabelEvent,
-    mail: Mapping[bytes, Message],
+    mail: Mapping[bytes, KnownMessage],
     witness: Witness | None,
     site: Circumstances,
     only_user: str | None,
@@ -162,45 +165,28 @@ def _is_merely_kept(word: LabelEvent) -> bool:
 def _borne_out(
     words: Sequence[LabelEvent],
     reasons: Mapping[int, Reason],
-    mail: Mapping[bytes, Message],
+    mail: Mapping[bytes, KnownMessage],
     witness: Witness,
     site: Circumstances,
     only_user: str | None,
 ) -> set[int]:
-    """Those that the model is sure of, and those for which there is other evidence."""
-    known, sure, unsure = list[Claim](), list[Claim](), list[Claim]()
+    claims, learned, given = list[Claim](), list[ScoredMail](), list[ScoredMail]()
+    wanted = _wanted(words, mail, witness, site)
     for word in words:
         if word.authority > Authority.AUTOLEARN and reasons[word.id] in _WEIGHED:
             scored = mail[word.identity].scored(word.label == "spam", witness.log_odds[word.identity])
-            # Users of one name may be one person.
-            claim = Claim(word, site.person(word.user).partition("@")[0], scored)
-            is_sure = scored.log_odds > SURE if scored.is_spam else scored.log_odds < -SURE
-            (known if reasons[word.id] is Reason.SHARED else sure if is_sure else unsure).append(claim)
-    if not unsure:
-        return {claim.event.id for claim in sure}
-    background = Background([claim.mail for claim in (*known, *sure)])
-    given = [claim for claim in known if claim.event.identity not in witness.learned]
-    sure_ham = _of_class(sure, False)
-
-    kept = [claim.mail for claim in (*_of_class(given, False), *sure_ham)]
-    spam = supported_spam(_of_class(sure, True), _of_class(unsure, True), kept, background)
-
-    # Mail that is merely kept is vouched for only if something shows that it is wanted.
-    ham, wanted = _of_class(unsure, False), _wanted(words, mail, witness, site)
-    vouched = {
-        claim.event.id for claim in ham if claim.event.id in wanted or not _is_merely_kept(claim.event)
-    }
-    new_spam = [claim.mail for claim in (*_of_class(given, True), *spam)]
-    ham = supported_ham(ham, vouched, new_spam, background, is_alone=bool(only_user))
-    return {claim.event.id for claim in (*sure_ham, *spam, *ham)}
-
-
-def _of_class(claims: Sequence[Claim], is_spam: bool) -> list[Claim]:
-    return [claim for claim in claims if claim.mail.is_spam == is_spam]
+            if reasons[word.id] is Reason.SHARED:
+                (learned if word.identity in witness.learned else given).append(scored)
+            else:
+                # Users of one name may be one person.
+                user = site.person(word.user).partition("@")[0]
+                claims.append(Claim(word, user, scored, word.id in wanted or not _is_merely_kept(word)))
+    found = borne_out(claims, learned, given, is_alone=bool(only_user)) if claims else []
+    return {claim.event.id for claim in found}
 
 
 def _wanted(
-    words: Sequence[LabelEvent], mail: Mapping[bytes, Message], witness: Witness, site: Circumstances
+    words: Sequence[LabelEvent], mail: Mapping[bytes, KnownMessage], witness: Witness, site: Circumstances
 ) -> set[int]:
     """Kept mail that is from a correspondent, or whose user does junk the spam that we miss."""
     first_run, junked = dict[str, int | None](), Counter[str]()
@@ -253,7 +239,7 @@ def _piled_up(words: Sequence[LabelEvent], person: Person) -> set[int]:
 
 
 def _mixed_up(
-    words: Sequence[LabelEvent], mail: Mapping[bytes, Message], witness: Witness, site: Circumstances
+    words: Sequence[LabelEvent], mail: Mapping[bytes, KnownMessage], witness: Witness, site: Circumstances
 ) -> set[int]:
     """This run's batches that look like an accident: many messages are typical of the other class."""
     by_class = [[score for is_spam, score in witness.learned.values() if is_spam == kind] for kind in (0, 1)]

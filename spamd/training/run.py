@@ -41,6 +41,7 @@ from spamd.training.gate import LOST_LABELS, gate
 from spamd.training.lock import training_lock
 from spamd.training.resolve import Audience, Circumstances, Label, Witness, resolve
 from spamd.training.sources import Intake, Sources
+from spamd.training.stand_ins import stand_ins
 from spamd.training.user_layers import user_layers
 from spamd.training.window import aged_out, long_unlabelled
 from spamd.users import SITE
@@ -249,15 +250,17 @@ class _Trainer:
 
     def _fit_shared(self, labels: Sequence[Label]) -> tuple[Model, OutOfFold]:
         examples, timeline = as_examples(labels, self._mail, self._sent)
-        model, scores = fit(list(examples.values()), self.run.started, self._observer.fitting)
+        labelled = list(examples.values())
+        made_up = stand_ins(labelled, [self._mail[key].arrived for key in examples])
+        model, scores = fit([*labelled, *made_up], self.run.started, self._observer.fitting)
         tested = {
             key: (example.is_spam, float(score.log_odds))
-            for (key, example), score in zip(examples.items(), scores, strict=True)
+            for (key, example), score in zip(examples.items(), scores, strict=False)
             if example.trusted
         }
-        return dataclasses.replace(
-            model, tables={**model.tables, **reputation_tables(timeline.reputations())}
-        ), tested
+        manifest = msgspec.structs.replace(model.manifest, ham=model.manifest.ham - len(made_up))
+        tables = {**model.tables, **reputation_tables(timeline.reputations())}
+        return dataclasses.replace(model, manifest=manifest, tables=tables), tested
 
     def _sender_weights(self, counted: Sequence[Label]) -> bytes:
         """Not from spam that the sender checks themselves had tagged."""

@@ -11,8 +11,8 @@ from spamd.odds import SURE
 from spamd.store.events import Authority, Reason
 from spamd.store.history import NO_KEY
 from spamd.store.runs import OutOfFold
-from spamd.training.layers import Background, Scored, fit_layer
-from spamd.training.resolve import Audience, Label, Message
+from spamd.training.layers import Background, ScoredMail, fit_layer
+from spamd.training.resolve import Audience, KnownMessage, Label
 from spamd.users import SITE
 
 _IN_FORCE = (Reason.SHARED, Reason.UNSUPPORTED, Reason.OVERRULED, Reason.DOUBTFUL)
@@ -21,12 +21,12 @@ _SAME_SCORE = 3.5
 
 class _Sorted(NamedTuple):
     arrived: float
-    mail: Scored
+    mail: ScoredMail
 
 
 def user_layers(
     labels: Sequence[Label],
-    mail: Mapping[bytes, Message],
+    mail: Mapping[bytes, KnownMessage],
     tested: OutOfFold,
     earlier: Mapping[bytes, float],
     person: Person,

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from spamd.config.fields import DAY
 from spamd.config.training import TrainingSection
 from spamd.store.events import Authority, LabelEvent
-from spamd.training.resolve import Audience, Label, Message
+from spamd.training.resolve import Audience, KnownMessage, Label
 
 # Age alone never takes a class below this, so a quiet site keeps enough to train and test on.
 KEPT_AT_ANY_AGE = 2000
@@ -13,7 +13,7 @@ _UNLABELLED_DAYS = 90
 
 
 def aged_out(
-    labels: Sequence[Label], mail: Mapping[bytes, Message], training: TrainingSection, now: float
+    labels: Sequence[Label], mail: Mapping[bytes, KnownMessage], training: TrainingSection, now: float
 ) -> set[bytes]:
     """When there are too many, the larger class gives way, and its autolearn goes first."""
     oldest = now - training.window_days * DAY

@@ -9,8 +9,10 @@ from harness import samples
 from spamd.errors import DataError
 from spamd.learning import events
 from spamd.learning.outgoing import record_outgoing
+from spamd.odds import SURE
 from spamd.sender.evidence import Evidence
 from spamd.store.history import key_of
+from spamd.training import run
 from spamd.training.examples import stored_mail
 from tests.learning import delivered, newsletter
 
@@ -205,3 +207,41 @@ def test_stored_mail_is_read_again_when_its_trace_comes_to_be_trusted(trained_le
     assert learner.train(spam=folder).run.outcome == "activated"
     seen = [mail.example.evidence.signals for mail in stored_mail(learner.config, time.time())]
     assert sum("spf_fail" in signals for signals in seen) == 1
+
+
+def of_today(raw):
+    """With the many fields that no mail of the model's time had."""
+    fields = "".join(f"X-Relay-{name}: checked {name} by gateway\n" for name in TOPICS)
+    return fields.encode() + raw
+
+
+@pytest.mark.parametrize("has_stand_ins", [True, False])
+def test_reports_do_not_teach_that_all_mail_of_their_time_is_spam(learner, monkeypatch, has_stand_ins):
+    if not has_stand_ins:
+        monkeypatch.setattr(run, "stand_ins", lambda *_: [])
+    long_ago = b"Received: by mx.example.org; 1 Mar 2020 10:00 +0000\n"
+    ham, spam = ([long_ago + raw for raw in mail(100)] for mail in (samples.ham, samples.spam))
+    learner.train(ham, [*spam, *(of_today(new_spam(number)) for number in range(30))])
+    assert learner.models.load_active().manifest.ham == 100
+    assert "accept" not in actions(learner, [of_today(new_spam(number)) for number in range(100, 110)], ZOE)
+    real = actions(learner, [of_today(newsletter(number)) for number in range(5)], ZOE)
+    assert (real == ["accept"] * 5) == has_stand_ins
+
+
+def test_spam_that_others_report_is_not_learned_from_an_inbox_however_real_it_looks(trained_learner):
+    def chatty(number):
+        text = samples.ham(1, seed=2000 + number)[0]
+        return of_today(text) + " ".join(TOPICS).encode()
+
+    learner, real = trained_learner, samples.ham(1, seed=4)[0]
+    assert learner.decide(chatty(99), ZOE).log_odds < -SURE
+    for number, user in enumerate((ALICE, BOB, CAROL)):
+        report(learner, user, "spam", map(chatty, range(number, 30, 3)))
+    keeps(learner, "dave", [delivered(chatty(99), "ham")])
+    keeps(learner, "erin", [delivered(real, "ham")])
+    learner.train()
+    assert [learner.reasons(raw) for raw in (chatty(0), chatty(99), real)] == [
+        ["shared"],
+        ["doubtful"],
+        ["shared"],
+    ]
