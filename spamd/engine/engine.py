@@ -154,7 +154,7 @@ class Engine:
         terms = self.recall.rulebook.terms(recalled.matches, recipient, user)
         layer, correction = self.recall.own_word(recalled, user)
         tag = self.config.profiles.named(terms.profile).tag
-        required = 0 if tag == "never" else threshold(tag)
+        required = threshold(tag) if layer and tag != "never" else 0
         log_odds, reasons = adjusted(shared, floor, layer, features.tokens, recalled.evidence, required)
         ruling = rule(self.config, terms, log_odds, correction, features.gtube, has_model=score is not None)
         action, cap = self._capped(ruling, terms, scored, recipient)
@@ -173,6 +173,8 @@ class Engine:
         self, ruling: Ruling, terms: Terms, scored: Scored, recipient: str
     ) -> tuple[Action, tuple[str, ...]]:
         """The action, as far as the site allows it and the evidence bears it, and the guard's reason."""
+        if ruling.action is Action.ACCEPT:
+            return ruling.action, ()
         action = mildest(ruling.action, Action(self.config.policy.harshest_action))
         if action.severity <= Action.TAG.severity:
             return action, ()

@@ -58,16 +58,15 @@ def rule(
     # Much real mail has some flaw that the sender checks alone rate a little above even odds.
     least = 0 if has_model else LIKELY
     required = max(threshold(costs.tag), least) if costs.tag != "never" else math.inf
-    utmost = action_for(math.inf, costs)
     own = ("OWN_LIST",) if terms.own else ()
     if terms.listed == "unfiltered":
         return Ruling(Action.ACCEPT, required, ("NEVER_FILTER",))
     if gtube:
-        return Ruling(utmost, required, ("GTUBE",))
+        return Ruling(action_for(math.inf, costs), required, ("GTUBE",))
     if terms.listed == "trap":
-        return Ruling(utmost, required, ("SPAM_TRAP",))
+        return Ruling(action_for(math.inf, costs), required, ("SPAM_TRAP",))
     if terms.listed == "block":
-        return Ruling(utmost, required, ("BLOCK_LIST", *own))
+        return Ruling(action_for(math.inf, costs), required, ("BLOCK_LIST", *own))
     if correction == "ham":
         return Ruling(Action.ACCEPT, required, ("CORRECTED_HAM",))
     if terms.listed == "allow":

@@ -67,6 +67,17 @@ class RecentAnswers:
             self._broken_until = time.monotonic() + FRESH_SECONDS
             return otherwise
 
+    def derive(self, question: Callable[[str], Answer], subject: str) -> Answer:
+        """What follows from the answers is kept as long as they are, unless some were missing."""
+        answers, key = self._answers, (question, subject)
+        if key in answers and time.monotonic() <= self._until:
+            answer: Answer = answers[key]
+            return answer
+        answer = question(subject)
+        if time.monotonic() >= self._broken_until:
+            answers[key] = answer
+        return answer
+
 
 class Directory:
     """Keep one for as long as the config stays the same, and use it from one thread at a time."""
@@ -80,6 +91,9 @@ class Directory:
 
     def owners(self, address: str) -> tuple[str, ...]:
         """The users who get this address's mail: always at least one."""
+        return self._derived(self._owners, address)
+
+    def _owners(self, address: str) -> tuple[str, ...]:
         address, facts = plain_address(address), self.facts()
         base = self._base(address)
         if facts.mta and not facts.complete and not is_plain_extension(address, base):
@@ -107,7 +121,10 @@ class Directory:
 
         The part before the @ counts as a mailbox's login, unless the tables know another user of that name.
         """
-        # Asked at every message, and worth keeping until the tables are next read or changed.
+        return self._derived(self._names_of, user)
+
+    def _names_of(self, user: str) -> tuple[str, ...]:
+        # These take many questions, and so are kept until the tables are next read or changed.
         facts = self.facts()
         if facts != self._named_under or not facts.mta or len(self._names) > _MOST_REMEMBERED:
             self._names, self._named_under = {}, facts
@@ -159,6 +176,9 @@ class Directory:
 
     def without_extension(self, address: str) -> str:
         """Unless that would be somebody else's address."""
+        return self._derived(self._without_extension, address)
+
+    def _without_extension(self, address: str) -> str:
         address = plain_address(address)
         base = self._base(address)
         return base if base == address or self.owners(base) == self.owners(address) else address
@@ -212,6 +232,9 @@ class Directory:
             )
 
         return sorted(whole, key=order)
+
+    def _derived(self, question: Callable[[str], Answer], subject: str) -> Answer:
+        return self._recent.derive(question, subject) if self._recent else question(subject)
 
     def _ask(self, otherwise: Answer, query: Callable[..., Answer], *arguments: Hashable) -> Answer:
         return self._recent.ask_or(otherwise, query, *arguments) if self._recent else otherwise
