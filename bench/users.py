@@ -90,19 +90,32 @@ def keep_in_inbox(site: Site, user: str, files: Iterable[Path]) -> None:
 
 def new_spam(base: Site, kinds: dict[str, Sequence[Labelled]], folder: Path) -> None:
     rows = []
-    for (name, mail), kept in product(kinds.items(), (0, REPORTS_EACH)):
-        progress(f"new spam: {name}, with {kept} real messages in each inbox")
-        spam, ham = of_class(mail, True), of_class(mail, False)
-        later, later_ham = spam[3 * REPORTS_EACH :], ham[3 * kept :]
-        site = copy_of(base, folder / f"new-{name}-{kept}")
+    for (name, mail), has_inboxes in product(kinds.items(), (False, True)):
+        progress(f"new spam: {name}{', with inboxes' * has_inboxes}")
+        last_report = [place for place, each in enumerate(mail) if each.is_spam][3 * REPORTS_EACH - 1]
+        so_far, later = mail[: last_report + 1], mail[last_report + 1 :]
+        site, kept = (
+            copy_of(base, folder / f"new-{name}-{has_inboxes}"),
+            of_class(so_far, False) * has_inboxes,
+        )
         for number in range(3):
-            report(site, f"user{number}@example.org", "spam", spam[number : 3 * REPORTS_EACH : 3])
-            keep_in_inbox(site, f"user{number}@example.org", ham[number : 3 * kept : 3])
+            report(site, f"user{number}@example.org", "spam", of_class(so_far, True)[number::3])
+            keep_in_inbox(site, f"user{number}@example.org", kept[number::3])
         site.run("spamd-train")
-        caught = [share(outcomes(each, later, BYSTANDER)[0], later) for each in (base, site)]
-        tagged, held = outcomes(site, later_ham, BYSTANDER)
-        rows.append([name, kept, len(later), *caught, share(tagged, later_ham), held])
-    columns = ["kind", "real in each inbox", "later spams", "caught before", "after", "real tagged", "held"]
+        spam, ham = of_class(later, True), of_class(later, False)
+        caught = [share(outcomes(each, spam, BYSTANDER)[0], spam) for each in (base, site)]
+        tagged, held = outcomes(site, ham, BYSTANDER)
+        rows.append([name, len(kept), len(spam), *caught, len(ham), share(tagged, ham), held])
+    columns = [
+        "kind",
+        "real in inboxes",
+        "later spams",
+        "caught before",
+        "after",
+        "later real",
+        "tagged",
+        "held",
+    ]
     print_table(
         f"Three users each report {REPORTS_EACH} of a new kind of spam; for a fourth user", columns, rows
     )

@@ -1,7 +1,7 @@
 """A probability from the sender's evidence alone, for a site that has no model of words.
 
 It is a logistic regression with no intercept: with no evidence the odds are even, and an unknown counts
-neither way. docs/senders.md gives the reasoning behind the weights that no table could teach.
+neither way. docs/learning.md gives the reasoning behind the weights that no table could teach.
 """
 
 from collections import defaultdict
