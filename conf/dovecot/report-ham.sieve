@@ -2,7 +2,7 @@
 require ["vnd.dovecot.pipe", "copy", "imapsieve", "environment", "variables"];
 
 # Deleting spam, or moving it to another spam folder, does not make it real mail.
-# Add the names that your users' mail clients give to these folders.
+# spamdctl knows many more names of these folders. For the usual ones, this saves starting it.
 if environment :matches "imap.mailbox"
     ["*Trash*", "*Deleted*", "*Junk*", "Spam", "*.Spam", "*/Spam", "Bin",
      "*Papierkorb*", "*Gelöscht*", "*Corbeille*", "*supprimés*", "*Papelera*", "*eliminad*", "*Cestino*",
@@ -10,6 +10,9 @@ if environment :matches "imap.mailbox"
   stop;
 }
 
+if environment :matches "imap.mailbox" "*" {
+  set "mailbox" "${1}";
+}
 if environment :matches "imap.user" "*" {
-  pipe :copy :try "spamd-report" ["ham", "${1}"];
+  pipe :copy :try "spamd-report" ["ham", "${1}", "${mailbox}"];
 }

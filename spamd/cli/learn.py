@@ -17,6 +17,7 @@ from spamd.errors import DataError, NotPermittedError
 from spamd.learning.reports import LabelReport, Result
 from spamd.learning.submission import Request, submit
 from spamd.mail.mailboxes import StoredMessage, read_mail
+from spamd.mail.mailboxes.roles import role_of
 from spamd.store.database import writing
 from spamd.store.events import Label
 from spamd.text import printable
@@ -44,14 +45,30 @@ _LABEL_ID = re.compile(r"(?:[0-9a-f]{2}){6,}")
     default="learn",
     help="What to record as the source; the IMAPSieve scripts give imap.",
 )
+@click.option(
+    "--moved-to",
+    default="",
+    metavar="MAILBOX",
+    help="Where the user moved it. Mail that went to a Trash or a Junk folder is not learned as ham.",
+)
 def command(
-    label: Label, paths: tuple[Path, ...], user: str, attached: bool, source: Literal["learn", "imap"]
+    label: Label,
+    paths: tuple[Path, ...],
+    user: str,
+    attached: bool,
+    source: Literal["learn", "imap"],
+    moved_to: str,
 ) -> int:
     """Label mail as ham or spam, or forget its label. "-" is standard input.
 
     A correction holds at once for mail that is like it. The model learns it at the next spamd-train.
     In place of a PATH, the id of a label that `spamdctl eval` lists will do.
     """
+    if label == "ham" and {"Trash", "Junk"} & {
+        role_of(level) for level in re.split("[/.]", moved_to) if level
+    }:
+        click.echo(f"Not learned: a move to {printable(moved_to, 200)} does not make mail real.")
+        return os.EX_OK
     config = current_config()
     report = LabelReport(label, user_name(user), source, time.time())
     ids = [path.name for path in paths if _LABEL_ID.fullmatch(str(path)) and not path.exists()]

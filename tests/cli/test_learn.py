@@ -1,0 +1,19 @@
+import pytest
+
+from tests.learning import newsletter
+
+
+@pytest.mark.parametrize(
+    ("mailbox", "label"),
+    [
+        ("Roskakori", None),
+        ("INBOX.Itens excluídos", None),
+        ("[Gmail]/ゴミ箱/2025", None),
+        ("Indésirables", None),
+        ("INBOX", "ham"),
+        ("Projects/Trashcan design", "ham"),
+    ],
+)
+def test_a_move_out_of_junk_makes_mail_real_unless_it_is_thrown_away(learner, mailbox, label):
+    learner.learn("ham", newsletter(1), "--user", "alice", "--moved-to", mailbox)
+    assert learner.label(newsletter(1)) == label
