@@ -6,6 +6,9 @@
 # Holds the models, the quarantine and the database.
 state_dir: /var/lib/spamd-milter
 
+# For several hosts as one site, as postgresql://USER@HOST/NAME: see docs/hosts.md. The default is SQLite.
+# database: null
+
 # How sure the filter must be before it acts, as the probability of spam:
 #               tag      quarantine   reject
 #   cautious    0.999    never        never
@@ -25,7 +28,8 @@ policy:
   # Set this to `tag` to deliver everything, whatever the profile.
   # harshest_action: reject
 
-  # Spam is only tagged until the model has been tested on this much real mail, or when it is this old.
+  # Spam is only tagged until the model has been tested on this much real mail, and again once its newest
+  # label is this old.
   # min_tested_ham: 1000
   # stale_after_days: 30
 

@@ -22,7 +22,7 @@ from typing import IO, BinaryIO, NamedTuple
 import msgspec
 
 from spamd import __version__, safeio
-from spamd.admin.sharing import restore_state, write_state
+from spamd.admin.moving import restore_state, write_state
 from spamd.config import Config
 from spamd.errors import DataError, NoInputError, TemporaryError, UsageError
 from spamd.mail.mailboxes import closed_after

@@ -1,15 +1,18 @@
 """Runs every check. One that cannot be made is a finding too, and the others go on."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
-from spamd.admin import alias_tables, mail_path, state_checks
+from spamd.admin import alias_tables, mail_path, shared_database, state_checks, web_server
 from spamd.admin.findings import Finding, fault, fine, warning
 from spamd.admin.machine import Machine, account
 from spamd.admin.mta import find_mta
-from spamd.admin.web_server import web_problems
+from spamd.admin.services import ENABLED_DAEMON, Services
 from spamd.config import Config
 from spamd.errors import SpamdError
+from spamd.mail.mailboxes.discovery import matches, training_mailboxes
 
 
 def examine(machine: Machine, config: Config, config_path: Path | None, now: float) -> Iterator[Finding]:
@@ -22,13 +25,14 @@ def examine(machine: Machine, config: Config, config_path: Path | None, now: flo
         "DNS": lambda: mail_path.check_dns(config),
         "config": lambda: state_checks.check_secrets(config, config_path, machine.user),
         "alias tables": lambda: alias_tables.findings(config),
-        "web page": lambda: _check_web(machine, config),
+        "web page": lambda: web_server.findings(config, machine),
+        "units": lambda: _check_units(machine, config, config_path),
+        "shared database": lambda: shared_database.findings(config, machine, daemon.level == "ok"),
         "state folder": lambda: state_checks.check_owner(config, account(machine.user), config_path),
         "disk": lambda: state_checks.check_disk(config),
         "model": lambda: [state_checks.check_model(config, now)],
         "schedule": lambda: [state_checks.check_schedule(machine)],
-        "training's config": lambda: state_checks.check_folders(config),
-        "mailboxes": lambda: state_checks.check_unread_folders(machine, config),
+        "mailboxes": lambda: _check_mailboxes(machine, config),
         "database": lambda: state_checks.check_last_training(machine, config, now),
     }
     for subject, check in checks.items():
@@ -53,13 +57,19 @@ def check_mta(machine: Machine, config: Config, daemon_answers: bool) -> Iterato
     yield mail_path.check_release_listener(config, mta)
 
 
-def _check_web(machine: Machine, config: Config) -> Iterator[Finding]:
-    if config.web.url:
-        problems = web_problems(config)
-        for problem in problems:
-            text, _, fix = problem.rpartition(": ")
-            if "systemctl" in fix and not machine.has_systemd:
-                fix = f"Have your supervisor run spamd-web as {machine.user}."
-            yield warning(f"{text}.", fix)
-        if not problems:
-            yield fine(f"The web page answers on {config.web.listen}.")
+def _check_mailboxes(machine: Machine, config: Config) -> Iterator[Finding]:
+    if not matches(chain(*training_mailboxes(config.training))) and shared_database.has_other_hosts(config):
+        yield fine("This host has no mailboxes to learn from, so training relies on the other hosts'.")
+        return
+    yield from state_checks.check_folders(config)
+    yield from state_checks.check_unread_folders(machine, config)
+
+
+def _check_units(machine: Machine, config: Config, config_path: Path | None) -> Iterator[Finding]:
+    if not (config_path and os.path.lexists(machine.at(ENABLED_DAEMON))):
+        return
+    if Services(machine, config, config_path.absolute(), use_cron=False).unit_changes():
+        yield warning(
+            "The units are not those for this release and config, and may deny spamd what it needs.",
+            "Run `spamdctl setup --apply`. Keep changes of your own in `systemctl edit`.",
+        )

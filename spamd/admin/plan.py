@@ -1,15 +1,16 @@
-"""Looks at a mail server, and lists the changes that would put the filter on it. Looking changes nothing."""
+"""Looks at a mail server, and lists the changes that would put the filter on it, or take it off."""
 
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from spamd.admin import alias_tables
-from spamd.admin.changes import Change, command, file_with, folder_of
+from spamd.admin import alias_tables, shared_database
+from spamd.admin.changes import Change, command, deletion_of, file_with, folder_of
+from spamd.admin.dovecot import Dovecot
 from spamd.admin.machine import Machine, account, roots_files, shipped_folder
 from spamd.admin.mta import Mta, find_mta, find_other_filter
-from spamd.admin.services import Services
+from spamd.admin.services import Services, unit_removal
 from spamd.config import Config, load_config
 from spamd.config.checking import config_from
 from spamd.errors import NoInputError, UnavailableError, UsageError
@@ -100,7 +101,11 @@ def own_changes(site: Survey, services: Services, train: bool) -> Iterator[Chang
         yield from file_with(site.config_path, site.new_config, shown=site.new_config)
     yield from _state_folder(machine.user, config)
     yield from alias_tables.changes(config, machine)
-    what_the_daemon_starts_with = [*site.mta.socket_folder(config, machine.user), *services.daemon_unit()]
+    what_the_daemon_starts_with = [
+        *shared_database.changes(config, site.config_path, machine),
+        *site.mta.socket_folder(config, machine.user),
+        *services.daemon_unit(),
+    ]
     yield from what_the_daemon_starts_with
     yield from services.schedule()
     yield from services.web_unit()
@@ -110,9 +115,33 @@ def own_changes(site: Survey, services: Services, train: bool) -> Iterator[Chang
         yield from services.starting(not (what_the_daemon_starts_with or site.new_config))
 
 
+def has_model(config: Config) -> bool:
+    return bool(ModelFolder(config.state_dir).versions()) or shared_database.has_model(config)
+
+
 def mta_changes(site: Survey) -> list[Change]:
     changes = [*site.mta.wiring(site.config), *site.mta.release_listener(site.config)]
     return [*changes, *site.mta.reload()] if changes and site.machine.is_live else changes
+
+
+def removal(machine: Machine, config: Config) -> Iterator[Change]:
+    """The config, the state and their user stay.
+
+    The daemon stops only once no server asks for it, so mail flows whichever step fails.
+    """
+    mta = find_mta(machine)
+    unwiring = list(mta.unwiring(config)) if mta else []
+    leftovers = mta.leftovers() if mta else []
+    # Leftovers alone may be those of a removal that failed before the reload.
+    was_wired = unwiring or any(path.exists() for path in leftovers)
+    yield from unwiring
+    if mta and was_wired and machine.is_live:
+        yield from mta.reload()
+    yield from Dovecot(machine).removal()
+    yield from unit_removal(machine)
+    yield from alias_tables.removal(config, machine)
+    if was_wired:
+        yield deletion_of(*leftovers)
 
 
 def _missing_from(config: Config, choices: Choices) -> str | None:

@@ -35,7 +35,7 @@ class Service(NamedTuple):
         return int(port) if port.isdecimal() else _PORTS.get(port)
 
 
-class Setting(NamedTuple):
+class Parameter(NamedTuple):
     """A parameter of main.cf, or its override for one service."""
 
     name: str
@@ -65,7 +65,7 @@ class Postconf(NamedTuple):
 
     def get(self, name: str, service: Service | None = None, expand: bool = True) -> str:
         options = ("-Ph" if service else "-h") + ("x" if expand else "")
-        return self.run(options, Setting(name, service).key).strip()
+        return self.run(options, Parameter(name, service).key).strip()
 
     def overrides(self, service: Service) -> dict[str, str]:
         """Its -o options, unexpanded."""
@@ -74,8 +74,8 @@ class Postconf(NamedTuple):
         )
         return {key.strip().rpartition("/")[2]: value.strip() for key, _, value in lines}
 
-    def in_force(self, name: str, service: Service) -> Setting:
-        return Setting(name, service if name in self.overrides(service) else None)
+    def in_force(self, name: str, service: Service) -> Parameter:
+        return Parameter(name, service if name in self.overrides(service) else None)
 
     def entries(self, name: str, service: Service) -> list[str]:
         """The list that is in force for a service."""
@@ -97,7 +97,7 @@ class Postconf(NamedTuple):
         return service.chroot == "y" or (service.chroot == "-" and self.get("compatibility_level") == "0")
 
     def written(self) -> dict[str, str]:
-        """What the two files set, unexpanded, by the key of its Setting."""
+        """What the two files set, unexpanded, by the key of its Parameter."""
         lines = (line.partition("=") for line in (self.run("-n") + self.run("-P")).splitlines())
         return {key.strip(): value.strip() for key, _, value in lines}
 
@@ -109,23 +109,23 @@ class Postconf(NamedTuple):
                 )
             return Postconf(Path(folder)).written()
 
-    def deletion(self, setting: Setting) -> Change:
-        file, option = ("master.cf", "-PX") if setting.service else ("main.cf", "-X")
+    def deletion(self, parameter: Parameter) -> Change:
+        file, option = ("master.cf", "-PX") if parameter.service else ("main.cf", "-X")
         return Change(
-            f"Take out of {self.folder / file}: {setting.key}", "", lambda: self.run(option, setting.key)
+            f"Take out of {self.folder / file}: {parameter.key}", "", lambda: self.run(option, parameter.key)
         )
 
-    def change(self, setting: Setting, entries: list[str], why: str) -> Change:
-        if setting.service:
+    def change(self, parameter: Parameter, entries: list[str], why: str) -> Change:
+        if parameter.service:
             value = override_text(entries)
-            file, option, shown = "master.cf", "-P", f"-o {setting.name}={value}"
-            why = f"for the service {setting.service.name}, {why}"
+            file, option, shown = "master.cf", "-P", f"-o {parameter.name}={value}"
+            why = f"for the service {parameter.service.name}, {why}"
         else:
             value = ", ".join(entries)
-            file, option, shown = "main.cf", "-e", f"{setting.name} = {value}"
+            file, option, shown = "main.cf", "-e", f"{parameter.name} = {value}"
 
         def make() -> None:
             keep_original(self.folder / file)
-            self.run(option, f"{setting.key}={value}")
+            self.run(option, f"{parameter.key}={value}")
 
         return Change(f"Set in {self.folder / file}: {why}", shown, make)

@@ -20,7 +20,7 @@ from spamd.admin.changes import (
 )
 from spamd.admin.findings import Finding, fault, warning
 from spamd.admin.machine import account, obstacle, read_text, succeeds
-from spamd.admin.postconf import Postconf, Service, Setting, list_entries, override_text
+from spamd.admin.postconf import Parameter, Postconf, Service, list_entries, override_text
 from spamd.admin.release_listener import POSTFIX_OPTIONS, SCANNING_OPTIONS, postfix_service
 from spamd.config import Config
 from spamd.config.sockets import MilterSocket, host_and_port, parse_socket
@@ -79,15 +79,17 @@ class Postfix:
         for service in self._inbound(ours):
             self._require_that_milters_see_mail(ours, service)
         wanted = self._wanted_milters(ours)
-        for setting, entries in wanted.items():
-            if setting.service is None:
+        for parameter, entries in wanted.items():
+            if parameter.service is None:
                 yield from self._keep_local_mail_as_it_is(entries[:-1])
-            yield self._conf.change(setting, entries, "filter last, and pass mail if spamd is down")
+            yield self._conf.change(parameter, entries, "filter last, and pass mail if spamd is down")
         for service in self._reinjection_listeners(config):
-            setting = self._conf.in_force("smtpd_milters", service)
-            if setting in wanted or self._names_us(self._conf.entries("smtpd_milters", service), ours):
+            parameter = self._conf.in_force("smtpd_milters", service)
+            if parameter in wanted or self._names_us(self._conf.entries("smtpd_milters", service), ours):
                 why = "mail that comes back from the content filter is not filtered again"
-                yield self._conf.change(Setting("smtpd_milters", service), self._others(setting, ours), why)
+                yield self._conf.change(
+                    Parameter("smtpd_milters", service), self._others(parameter, ours), why
+                )
 
     def release_listener(self, config: Config) -> Iterator[Change]:
         ours, listener = parse_socket(config.milter.socket), self._release_listener(config)
@@ -103,7 +105,7 @@ class Postfix:
         options |= {
             name: value for name, value in self._conf.overrides(inbound).items() if name in SCANNING_OPTIONS
         }
-        if milters := self._wanted_milters(ours).get(Setting("smtpd_milters", inbound)):
+        if milters := self._wanted_milters(ours).get(Parameter("smtpd_milters", inbound)):
             options["smtpd_milters"] = override_text(milters)
         chroot = self._conf.is_chrooted(inbound)
         master_cf = self._conf.folder / "master.cf"
@@ -127,32 +129,32 @@ class Postfix:
         now, before = self._conf.written(), self._conf.written_before_setup()
         self._require_that_maps_pass_mail(ours, now)
         listeners = [s for s in self._listeners() if self._is_our_listener(s)]
-        settings = [
-            Setting(name, service)
+        parameters = [
+            Parameter(name, service)
             for service in (None, *(s for s in self._services if s not in listeners))
             for name in ("smtpd_milters", "non_smtpd_milters")
         ]
-        shared = self._others(Setting("smtpd_milters"), ours)
+        shared = self._others(Parameter("smtpd_milters"), ours)
         was_wired = self._names_us(list_entries(self._conf.get("smtpd_milters")), ours)
-        for setting in (setting for setting in settings if setting.key in now):
-            names_us = self._names_us(list_entries(self._conf.get(*setting)), ours)
-            entries, original = self._others(setting, ours), before.get(setting.key)
-            if setting.key != "smtpd_milters" and _USES_SMTPD_MILTERS.search(now[setting.key]):
+        for parameter in (parameter for parameter in parameters if parameter.key in now):
+            names_us = self._names_us(list_entries(self._conf.get(*parameter)), ours)
+            entries, original = self._others(parameter, ours), before.get(parameter.key)
+            if parameter.key != "smtpd_milters" and _USES_SMTPD_MILTERS.search(now[parameter.key]):
                 # It loses us with that list, unless it names us itself.
-                written = list_entries(now[setting.key])
+                written = list_entries(now[parameter.key])
                 names_us = self._names_us(written, ours)
                 entries = [entry for entry in written if not self._is_meant_for(entry, ours)]
-            inherited = self._others(Setting(setting.name), ours) if setting.service else []
+            inherited = self._others(Parameter(parameter.name), ours) if parameter.service else []
             # Setup keeps us off a content filter's way back by giving that listener a list of its own.
-            is_way_back = was_wired and setting.service and setting.service.is_on_loopback
+            is_way_back = was_wired and parameter.service and parameter.service.is_on_loopback
             if original is None and (names_us or is_way_back) and _same(entries, inherited):
-                yield self._conf.deletion(setting)
+                yield self._conf.deletion(parameter)
             elif names_us:
-                yield self._conf.change(setting, entries, "the other milters alone")
-            elif was_wired and original not in (None, now[setting.key]):
+                yield self._conf.change(parameter, entries, "the other milters alone")
+            elif was_wired and original not in (None, now[parameter.key]):
                 was = list_entries(original or "")
                 if _same(_spelled_out(was, shared), entries):
-                    yield self._conf.change(setting, was, "as before setup")
+                    yield self._conf.change(parameter, was, "as before setup")
         for listener in listeners:
             argv = ("postconf", "-c", str(self._conf.folder), "-MX", f"{listener.name}/inet")
             yield command("Take out the listener for released mail", *argv)
@@ -309,9 +311,9 @@ class Postfix:
     def _require_that_maps_pass_mail(self, ours: MilterSocket, written: dict[str, str]) -> None:
         """Those tables are the admin's, so we edit none."""
         for service in (None, *self._services):
-            if (setting := Setting("smtpd_milter_maps", service)).key not in written:
+            if (parameter := Parameter("smtpd_milter_maps", service)).key not in written:
                 continue
-            for table in list_entries(self._conf.get(*setting)):
+            for table in list_entries(self._conf.get(*parameter)):
                 for entry in list_entries(re.sub("#.*", "", _source_of(table))):
                     if self._is_meant_for(entry, ours) and not self._is_sound(entry):
                         raise ConfigError(
@@ -322,7 +324,7 @@ class Postfix:
         tables = self._conf.entries("smtpd_milter_maps", service)
         return list_entries(self._conf.look_up(client, tables) or "")
 
-    def _wanted_milters(self, ours: MilterSocket) -> dict[Setting, list[str]]:
+    def _wanted_milters(self, ours: MilterSocket) -> dict[Parameter, list[str]]:
         """Each list that incoming or submitted mail passes and that lacks us, as it should be."""
         # Submitted mail passes untouched, but shows who the users' correspondents are.
         submission = [s for s in self._listeners() if s.port in _SUBMISSION_PORTS]
@@ -330,17 +332,17 @@ class Postfix:
         services = sorted(self._inbound(ours) + submission, key=self._conf.is_chrooted)
         lists = {self._conf.in_force("smtpd_milters", service): service for service in services}
         return {
-            setting: [*self._others(setting, ours), self._entry(ours, service)]
-            for setting, service in lists.items()
-            if not self._works(list_entries(self._conf.get(*setting)), ours, service)
+            parameter: [*self._others(parameter, ours), self._entry(ours, service)]
+            for parameter, service in lists.items()
+            if not self._works(list_entries(self._conf.get(*parameter)), ours, service)
             if not all(self._mapped_milters(client, service) for client in _OUTSIDE_CLIENTS)
         }
 
-    def _others(self, setting: Setting, ours: MilterSocket) -> list[str]:
+    def _others(self, parameter: Parameter, ours: MilterSocket) -> list[str]:
         """As the admin wrote them, unless we are hidden in a $parameter."""
-        entries = list_entries(self._conf.get(*setting))
+        entries = list_entries(self._conf.get(*parameter))
         if not self._names_us(entries, ours):
-            entries = list_entries(self._conf.get(*setting, expand=False))
+            entries = list_entries(self._conf.get(*parameter, expand=False))
         return [entry for entry in entries if not self._is_meant_for(entry, ours)]
 
     def _entry(self, ours: MilterSocket, service: Service) -> str:
@@ -389,7 +391,7 @@ class Postfix:
         entries = list_entries(self._conf.get("non_smtpd_milters", expand=False))
         if any(map(_USES_SMTPD_MILTERS.fullmatch, entries)):
             why = "mail from local programs keeps its present milters"
-            yield self._conf.change(Setting("non_smtpd_milters"), _spelled_out(entries, others), why)
+            yield self._conf.change(Parameter("non_smtpd_milters"), _spelled_out(entries, others), why)
 
 
 def _spelled_out(entries: list[str], smtpd_milters: list[str]) -> list[str]:

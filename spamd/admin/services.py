@@ -35,6 +35,7 @@ ENABLED_WEB = f"{UNITS}/multi-user.target.wants/{WEB}"
 ENABLED_TIMER = f"{UNITS}/timers.target.wants/{TIMER}"
 
 _PACKAGED_UNITS = "/lib/systemd/system"
+_TIMER_STAMP = f"/var/lib/systemd/timers/stamp-{TIMER}"
 _SHIPPED_CRON_FILE = "conf/cron/spamd-train"
 _SHIPPED_SOCKET_FOLDER = Path("/var/spool/postfix/spamd-milter")
 _MADE_BY_THE_UNITS = {Path("/var/lib/spamd-milter"), Path("/run/spamd-milter")}
@@ -66,17 +67,24 @@ class Services:
         else:
             yield from (*self._unit_file(TRAINER), *self._unit_file(TIMER))
 
+    def unit_changes(self) -> list[Change]:
+        return [*self.daemon_unit(), *self.web_unit(), *(() if self._use_cron else self.schedule())]
+
     def starting(self, daemon_is_current: bool) -> Iterator[Change]:
         wanted = {DAEMON: ENABLED_DAEMON} | ({} if self._use_cron else {TIMER: ENABLED_TIMER})
         wanted |= {WEB: ENABLED_WEB} if self._config.web.url else {}
-        if any(self.daemon_unit()) or any(self.web_unit()) or (any(self.schedule()) and not self._use_cron):
+        if self.unit_changes():
             yield command("Have systemd read the units", "systemctl", "daemon-reload")
         if self._use_cron and os.path.lexists(ENABLED_TIMER):
             yield command("Leave the training to cron", "systemctl", "disable", "--now", TIMER)
         if disabled := [unit for unit, link in wanted.items() if not os.path.lexists(link)]:
             yield command("Have it run from boot", "systemctl", "enable", *disabled)
         stale = (set() if daemon_is_current else {DAEMON}) | ({WEB} if any(self.web_unit()) else set())
-        if restarted := [unit for unit in wanted if unit in stale or not is_active(unit)]:
+        restarted = [unit for unit in wanted if unit in stale or not is_active(unit)]
+        # Both must work on the same state, which may have moved while the daemon was stopped.
+        if DAEMON in restarted and WEB not in restarted and is_active(WEB):
+            restarted.append(WEB)
+        if restarted:
             yield command("Start it", "systemctl", "restart", *restarted)
 
     def first_training(self) -> Change:
@@ -97,7 +105,7 @@ class Services:
             f"ReadWritePaths={shlex.quote(str(folder))}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS)
         )
         text = self._filled(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
-        if self._config.database and "PrivateNetwork=yes\n" in text:
+        if self._config.database and name == TRAINER:
             text = text.replace("PrivateNetwork=yes\n", "").replace(
                 "=AF_UNIX\n", "=AF_UNIX AF_INET AF_INET6 AF_NETLINK\n"
             )
@@ -142,7 +150,7 @@ class Services:
                 )
 
 
-def removal(machine: Machine) -> Iterator[Change]:
+def unit_removal(machine: Machine) -> Iterator[Change]:
     """The package's own units stay, stopped and disabled."""
     links = {DAEMON: ENABLED_DAEMON, WEB: ENABLED_WEB, TIMER: ENABLED_TIMER}
     units = [machine.at(UNITS) / name for name in (*links, TRAINER)]
@@ -152,7 +160,7 @@ def removal(machine: Machine) -> Iterator[Change]:
         if known := [unit.name for unit in units if any((each / unit.name).exists() for each in folders)]:
             yield command("Stop it", "systemctl", "stop", *known)
     files = [*units, machine.at(CRON_FILE)]
-    paths = (*map(machine.at, links.values()), *files, *map(original_of, files))
+    paths = (*map(machine.at, (*links.values(), _TIMER_STAMP)), *files, *map(original_of, files))
     if present := list(filter(os.path.lexists, paths)):
         yield deletion_of(*present)
         if has_systemd:

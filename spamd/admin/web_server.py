@@ -1,13 +1,16 @@
-"""The lines that put spamd-web behind nginx, Apache or Caddy. They are printed, and never applied.
+"""Set-up's and the doctor's part in the web page. The lines for a web server are printed, never applied.
 
-Each passes the sub-path on as it is, and keeps the page out of the server's logs, since a link is a password.
+They pass the sub-path on as it is, and keep the page out of the server's logs, since a link is a password.
 """
 
 import http.client
+from collections.abc import Iterator
 from contextlib import closing
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
+from spamd.admin.findings import Finding, fine, warning
+from spamd.admin.machine import Machine
 from spamd.config import Config
 from spamd.config.sockets import host_and_port
 
@@ -63,35 +66,41 @@ handle_errors {{
 """
 
 
-def web_problems(config: Config) -> list[str]:
-    """For the doctor, each with its cure."""
-    settings, problems = config.web, []
-    host, port = host_and_port(settings.listen)
-    if not _is_loopback(host):
-        problems.append(
-            f"web.listen is {settings.listen}: let only your web server reach it, or use 127.0.0.1"
+def findings(config: Config, machine: Machine) -> Iterator[Finding]:
+    settings = config.web
+    if not settings.url:
+        return
+    if not _is_loopback(host_and_port(settings.listen)[0]):
+        yield warning(
+            f"web.listen is {settings.listen}.", "Let only your web server reach it, or use 127.0.0.1."
         )
     if settings.base.startswith("http:") and not _is_loopback(urlsplit(settings.base).hostname or ""):
-        problems.append(
-            "web.url is not https, so links can be read on their way: give the site a certificate"
+        yield warning(
+            "web.url is not https, so links can be read on their way.", "Give the site a certificate."
         )
     try:
-        with closing(http.client.HTTPConnection(host, port, timeout=10)) as connection:
-            connection.request("GET", f"{settings.prefix}/")
-            answer = connection.getresponse()
-            is_ours = answer.status == 200 and f'action="{settings.prefix}/ask"'.encode() in answer.read(
-                1 << 16
-            )
+        is_ours = _serves_our_page(settings.listen, settings.prefix)
     except (OSError, http.client.HTTPException):
-        return [
-            *problems,
-            f"spamd-web does not answer on {settings.listen}: systemctl enable --now spamd-web",
-        ]
-    if not is_ours:
-        problems.append(
-            f"what answers on {settings.listen} is not spamd-web with this config: restart spamd-web"
+        yield warning(
+            f"spamd-web does not answer on {settings.listen}.",
+            "systemctl enable --now spamd-web"
+            if machine.has_systemd
+            else f"Have your supervisor run spamd-web as {machine.user}.",
         )
-    return problems
+        return
+    if is_ours:
+        yield fine(f"The web page answers on {settings.listen}.")
+    else:
+        yield warning(
+            f"What answers on {settings.listen} is not spamd-web with this config.", "Restart spamd-web."
+        )
+
+
+def _serves_our_page(listen: str, prefix: str) -> bool:
+    with closing(http.client.HTTPConnection(*host_and_port(listen), timeout=10)) as connection:
+        connection.request("GET", f"{prefix}/")
+        answer = connection.getresponse()
+        return answer.status == 200 and f'action="{prefix}/ask"'.encode() in answer.read(1 << 16)
 
 
 def _is_loopback(host: str) -> bool:

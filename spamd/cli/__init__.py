@@ -1,4 +1,4 @@
-"""The three commands: parse, call, print."""
+"""The commands: parse, call, print."""
 
 import gc
 import os

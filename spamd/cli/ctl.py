@@ -1,4 +1,4 @@
-"""spamdctl. Each subcommand is the `command` of a module that is imported on use, so `check` starts fast."""
+"""spamdctl. Each subcommand's module is imported on use, so `check` starts fast."""
 
 from importlib import import_module
 from pathlib import Path
@@ -8,27 +8,27 @@ import click
 from spamd import __version__
 from spamd.cli.running import config_option, run
 
-SUBCOMMANDS = (
-    "check",
-    "explain",
-    "learn",
-    "labels",
-    "quarantine",
-    "model",
-    "status",
-    "eval",
-    "study",
-    "setup",
-    "doctor",
-    "move",
-    "allow",
-    "block",
-    "find",
-    "user",
-    "backup",
-    "restore",
-    "web",
-)
+SUBCOMMANDS = {
+    "check": "check:command",
+    "explain": "explain:command",
+    "learn": "learn:command",
+    "labels": "labels:command",
+    "quarantine": "quarantine:command",
+    "model": "model:command",
+    "status": "status:command",
+    "eval": "eval:command",
+    "study": "study:command",
+    "setup": "setup:command",
+    "doctor": "doctor:command",
+    "move": "state:move",
+    "allow": "lists:allow",
+    "block": "lists:block",
+    "find": "find:command",
+    "user": "user:command",
+    "backup": "state:backup",
+    "restore": "state:restore",
+    "web": "web:command",
+}
 
 
 class LazyGroup(click.Group):
@@ -38,7 +38,8 @@ class LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in SUBCOMMANDS:
             return None
-        subcommand: click.Command = import_module(f"spamd.cli.{cmd_name}").command
+        module, _, name = SUBCOMMANDS[cmd_name].partition(":")
+        subcommand: click.Command = getattr(import_module(f"spamd.cli.{module}"), name)
         return subcommand
 
 

@@ -1,11 +1,10 @@
-"""What `setup` and `doctor` share: which machine they look at, and how they print."""
+"""What `setup` and `doctor` share: which machine they look at."""
 
 from pathlib import Path
 
 import click
 
 from spamd.admin.machine import SERVICE_USER
-from spamd.text import printable
 
 root_option = click.option(
     "--root",
@@ -17,9 +16,3 @@ root_option = click.option(
 user_option = click.option(
     "--user", default=SERVICE_USER, show_default=True, metavar="NAME", help="The daemon's account."
 )
-
-
-def say(text: str = "", indent: int = 0) -> None:
-    """Folder names and servers' replies are not ours, so they are made harmless."""
-    for line in text.rstrip("\n").split("\n"):
-        click.echo((" " * indent + printable(line, 2000)).rstrip())

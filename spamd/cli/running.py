@@ -1,4 +1,4 @@
-"""What the three commands share: the --config option, and errors as one line and a sysexits status."""
+"""What the commands share: --config, safe printing, and errors as one line and a sysexits status."""
 
 import gc
 import io
@@ -45,6 +45,12 @@ def current_config() -> Config:
 def may_write(state_dir: Path) -> bool:
     existing = next(path for path in (state_dir, *state_dir.absolute().parents) if os.path.exists(path))
     return os.access(existing, os.W_OK)
+
+
+def say(text: str = "", indent: int = 0) -> None:
+    """Folder names and servers' replies are not ours, so they are made harmless."""
+    for line in text.rstrip("\n").split("\n"):
+        click.echo((" " * indent + printable(line, 2000)).rstrip())
 
 
 def warn(problem: str) -> None:

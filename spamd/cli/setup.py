@@ -12,20 +12,18 @@ import click
 from spamd.admin.changes import Change
 from spamd.admin.dovecot import Dovecot
 from spamd.admin.machine import Machine
-from spamd.admin.plan import Choices, Survey, mta_changes, own_changes, survey
+from spamd.admin.plan import Choices, Survey, has_model, mta_changes, own_changes, removal, survey
 from spamd.admin.preview import preview
-from spamd.admin.removal import removal
 from spamd.admin.services import Services
 from spamd.admin.web_server import web_server_lines
 from spamd.cli.error_table import held_out_figures
-from spamd.cli.machine_options import root_option, say, user_option
-from spamd.cli.running import current_config_path, warn
+from spamd.cli.machine_options import root_option, user_option
+from spamd.cli.running import current_config_path, say, warn
 from spamd.config import Config, config_file, load_config
 from spamd.config.loader import SYSTEM_CONFIG
 from spamd.config.web import url_from
 from spamd.errors import DataError, NotPermittedError, TemporaryError, UsageError
 from spamd.mail.mailboxes.discovery import Mailboxes, matches, training_mailboxes
-from spamd.model.folder import ModelFolder
 from spamd.quarantine.holding import waiting_copies
 from spamd.sender.lists import OFFERS
 
@@ -114,7 +112,7 @@ def command(
         chosen = click.prompt("  Lists whose terms you meet", default="none", value_proc=_list_names)
         site = survey(machine, site.config_path, choices._replace(dns_lists=chosen))
     for_dovecot = _offer_dovecot(site, dovecot, ask=apply and sys.stdin.isatty())
-    train = not ModelFolder(state).versions() and _show_preview(site.config)
+    train = not has_model(site.config) and _show_preview(site.config)
     changes = [*own_changes(site, services, train), *([] if leave_mta else for_the_mta), *for_dovecot]
     _go_through("Changes" if apply else "Changes that --apply would make", changes, apply)
     if leave_mta:

@@ -15,10 +15,11 @@ Every key has a default, so an empty or absent file is valid.
 
 - The file is YAML in UTF-8. Keys and named values may be in any case.
 - A path may start with `~`. A relative path starts at the config file's folder.
-- A list entry or recipient is `ann@example.org`, with or without a display name, or a whole domain:
-  `example.org`, `@example.org` or `*@example.org`. A domain does not include its subdomains.
+- A recipient is `ann@example.org`, with or without a display name, or a domain without its subdomains:
+  `example.org`, `@example.org` or `*@example.org`. Lists take [more forms](profiles.md#entries).
 - An unknown key, a key given twice or a bad value is refused with its line, and exit status 78.
 """
+_SECTION_NAMES = {"policy.recipients": "ADDRESS", "dns.zones": "NAME"}
 
 
 class Key(NamedTuple):
@@ -38,8 +39,9 @@ def keys_of(section: Struct, prefix: str = "") -> Iterator[Key]:
         elif isinstance(kind, inspect.DictType) and isinstance(
             entry := bare(kind.value_type), inspect.StructType
         ):
-            yield Key(name, default, "a section for each ADDRESS or domain", _meaning(field.type))
-            yield from keys_of(entry.cls(), f"{name}.ADDRESS.")
+            each = _SECTION_NAMES[name]
+            yield Key(name, default, f"a section for each {each}", _meaning(field.type))
+            yield from keys_of(entry.cls(), f"{name}.{each}.")
         else:
             yield Key(name, default, allowed(kind), _meaning(field.type))
 

@@ -1,12 +1,12 @@
 """The whole config."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
 from msgspec import field
 
 from spamd.config.daemon import MilterSection
-from spamd.config.database import database_url
 from spamd.config.dns import DnsSection
 from spamd.config.fields import Section, about, tidied
 from spamd.config.metrics import MetricsSection
@@ -14,6 +14,19 @@ from spamd.config.policy import PolicySection, ProfileName, Profiles
 from spamd.config.quarantine import QuarantineSection
 from spamd.config.training import TrainingSection
 from spamd.config.web import WebSection
+
+# With a stray @ or /, libpq would take a part of the password for the host, and name it in its errors.
+_DATABASE_URL = re.compile(r"postgres(ql)?://([^@/\s]*@)?[^@/?\s]*(/[^@?\s]*)?(\?[^@\s]*)?")
+
+
+def _database_url(text: str) -> str:
+    """It may hold a password, so no error repeats it."""
+    if not _DATABASE_URL.fullmatch(text):
+        raise ValueError(
+            "expected postgresql://USER@HOST/NAME; within a password, write @ as %40, / as %2F, "
+            "% as %25 and a space as %20"
+        )
+    return text
 
 
 class Config(Section, frozen=True):
@@ -24,7 +37,7 @@ class Config(Section, frozen=True):
         "average"
     )
     database: Annotated[
-        Annotated[str, tidied(database_url)] | None,
+        Annotated[str, tidied(_database_url)] | None,
         about(
             "A PostgreSQL database that several hosts share, as postgresql://USER@HOST/NAME: see hosts.md. "
             "Default: SQLite in state_dir."

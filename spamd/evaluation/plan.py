@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from spamd.errors import DataError
-from spamd.evaluation.rounds import Split, class_totals, cross_validation, make_folds, replay, thinned
+from spamd.evaluation.rounds import Round, class_totals, cross_validation, make_folds, replay, thinned
 from spamd.training.fit import MIN_PER_CLASS
 from spamd.training.fit.examples import Example
 
@@ -29,8 +29,8 @@ class Method(StrEnum):
 class Plan(NamedTuple):
     method: Method
     description: str
-    rounds: Sequence[Split]
-    curve_rounds: Sequence[Split]
+    rounds: Sequence[Round]
+    curve_rounds: Sequence[Round]
     """For the learning curve: one test, after more and more training mail."""
 
 
@@ -75,7 +75,7 @@ def _usual_warm_up(examples: Sequence[Example]) -> int:
     return min(max(too_few, ceil(len(examples) * WARM_UP_SHARE)), len(examples))
 
 
-def _curve_rounds(examples: Sequence[Example], whole: Split) -> list[Split]:
+def _curve_rounds(examples: Sequence[Example], whole: Round) -> list[Round]:
     is_spam = np.array([example.is_spam for example in examples])
     if is_spam[whole.test].all() or not is_spam[whole.test].any():
         return []

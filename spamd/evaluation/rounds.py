@@ -15,7 +15,7 @@ from spamd.training.fit.folds import assign_folds
 Indices = NDArray[np.intp]
 
 
-class Split(NamedTuple):
+class Round(NamedTuple):
     train: Indices
     test: Indices
 
@@ -41,10 +41,10 @@ def make_folds(examples: Sequence[Example], count: int) -> Indices:
     )
 
 
-def cross_validation(examples: Sequence[Example], folds: Indices) -> list[Split]:
+def cross_validation(examples: Sequence[Example], folds: Indices) -> list[Round]:
     trusted = np.array([example.trusted for example in examples])
     rounds = [
-        Split(np.flatnonzero(folds != fold), np.flatnonzero((folds == fold) & trusted))
+        Round(np.flatnonzero(folds != fold), np.flatnonzero((folds == fold) & trusted))
         for fold in np.unique(folds[trusted])
     ]
     for turn in rounds:
@@ -57,19 +57,19 @@ def cross_validation(examples: Sequence[Example], folds: Indices) -> list[Split]
     return rounds
 
 
-def replay(examples: Sequence[Example], warm_up: int, step: int) -> list[Split]:
+def replay(examples: Sequence[Example], warm_up: int, step: int) -> list[Round]:
     """For mail in order of arrival: each stretch of `step` messages is tested by a model of all before it."""
     trusted = np.flatnonzero([example.trusted for example in examples])
     rounds = (
-        Split(np.arange(start), trusted[(trusted >= start) & (trusted < start + step)])
+        Round(np.arange(start), trusted[(trusted >= start) & (trusted < start + step)])
         for start in range(warm_up, len(examples), step)
     )
     return [turn for turn in rounds if turn.test.size]
 
 
-def thinned(turn: Split, is_spam: NDArray[np.bool_], share: float) -> Split:
+def thinned(turn: Round, is_spam: NDArray[np.bool_], share: float) -> Round:
     """The same test, with a random share of each class to train on. A larger share includes a smaller."""
     shuffled = np.random.default_rng(0).permutation(turn.train)
     classes = (shuffled[is_spam[shuffled]], shuffled[~is_spam[shuffled]])
     kept = np.concatenate([members[: ceil(share * len(members))] for members in classes])
-    return Split(np.sort(kept), turn.test)
+    return Round(np.sort(kept), turn.test)

@@ -11,7 +11,7 @@ from scipy.special import expit, log_expit
 from spamd.engine.engine import adjusted, sender_signals
 from spamd.errors import DataError
 from spamd.evaluation.curves import Labels, Scores
-from spamd.evaluation.rounds import Indices, Split
+from spamd.evaluation.rounds import Indices, Round
 from spamd.model import Model, Score, sender_prior
 from spamd.training.fit import fit
 from spamd.training.fit.examples import Example
@@ -39,7 +39,7 @@ class Tested(NamedTuple):
 
 
 def score_rounds(
-    examples: Sequence[Example], rounds: Sequence[Split], now: float, progress: Progress = lambda done: None
+    examples: Sequence[Example], rounds: Sequence[Round], now: float, progress: Progress = lambda done: None
 ) -> Tested:
     scores: dict[int, tuple[float, ...]] = {}
     out_of_fold: dict[int, float] = {}
@@ -73,7 +73,7 @@ def _as_the_engine(model: Model, example: Example) -> tuple[Score, float]:
 
 
 def learning_curve(
-    examples: Sequence[Example], rounds: Sequence[Split], now: float, progress: Progress
+    examples: Sequence[Example], rounds: Sequence[Round], now: float, progress: Progress
 ) -> list[tuple[int, Tested]]:
     """Each round's amount of training mail, and its scores. A round with too little is left out."""
     curve = []
@@ -99,6 +99,6 @@ def calibrator(scores: Scores, is_spam: Labels) -> Callable[[float], float]:
     return lambda score: float(intercept + slope * score)
 
 
-def _shares_done(rounds: Sequence[Split]) -> list[float]:
+def _shares_done(rounds: Sequence[Round]) -> list[float]:
     work = np.cumsum([len(turn.train) for turn in rounds])
     return [float(done / work[-1]) for done in work]

@@ -24,7 +24,7 @@ _KINDS: tuple[Kind, ...] = ("allow", "block")
 VIEW = ("box", "q", "from", "to", "whose", "page")
 
 
-class Page(NamedTuple, Generic[Row]):
+class RowsPage(NamedTuple, Generic[Row]):
     rows: list[Row]
     number: int
     has_more: bool
@@ -38,20 +38,20 @@ def view() -> dict[str, Any]:
     return {name: argument(name) for name in VIEW if argument(name)}
 
 
-def paged(fetch: Callable[[int, int], Iterable[Row]], size: int = PAGE_ROWS) -> Page[Row]:
+def paged(fetch: Callable[[int, int], Iterable[Row]], size: int = PAGE_ROWS) -> RowsPage[Row]:
     """`fetch` takes an offset and a limit. A page that has become empty gives way to an earlier one."""
     asked = min(max(request.args.get("page", 1, int), 1), _LAST_PAGE)
     for number in dict.fromkeys((asked, max(asked - 1, 1), 1)):
         if rows := list(fetch((number - 1) * size, size + 1)):
             break
-    return Page(rows[:size], number, len(rows) > size)
+    return RowsPage(rows[:size], number, len(rows) > size)
 
 
 def box() -> str:
     return argument("box") if argument("box") in BOXES else "held"
 
 
-def mail_page(selection: Selection) -> tuple[Page[Entry], str]:
+def mail_page(selection: Selection) -> tuple[RowsPage[Entry], str]:
     """Also how many there are, as far as that is quickly said."""
     is_waiting = box() in ("held", "rejected")
     page = paged(
@@ -105,7 +105,7 @@ def undo() -> Response:
     return back_to(page, actions.undo(request.form.get("batch", "")))
 
 
-def list_page(owner: str) -> Page[ListEntry]:
+def list_page(owner: str) -> RowsPage[ListEntry]:
     words = argument("q").lower()
     entries = [each for each in preferences.list_entries(config(), owner) if words in each.entry]
     entries.sort(key=lambda each: -(each.added or 0))

@@ -52,7 +52,9 @@ SIGNS = {
     "SENDER_SPAM": "this address has sent spam before",
     **dict.fromkeys(("DOMAIN_SPAM", "SIGNER_SPAM"), "the sender's domain has sent spam before"),
     "NAME_MISMATCH": "the sender's name does not match the real address",
-    "SPF_FAIL": "it came from a computer that does not send mail for that address",
+    **dict.fromkeys(
+        ("SPF_FAIL", "SPF_SOFT"), "it came from a computer that does not send mail for that address"
+    ),
     "SENDER_DOMAIN_MISSING": "its return address does not exist",
     "DISGUISED": "some words are disguised to get past filters",
     "HIDDEN_TEXT": "much of its text is hidden from the reader",

@@ -13,7 +13,8 @@ import pytest
 from harness.mta import delivered_to
 from harness.processes import LOOPBACK, wait_until
 from harness.web import WebPage
-from spamd.admin.web_server import web_problems
+from spamd.admin import web_server
+from spamd.admin.machine import Machine
 from spamd.config import load_config
 from spamd.errors import ConfigError
 from spamd.store.database import database_path
@@ -231,15 +232,21 @@ def test_asking_while_the_mail_server_is_down_says_so(visit):
 
 
 def test_the_process_reloads_stops_and_explains_a_taken_port(site):
-    assert "does not answer" in web_problems(load_config(site.config_path))[0]
+    site.configure(web={"url": "https://mail.example.org"})
+
+    def finding():
+        (only,) = web_server.findings(load_config(site.config_path), Machine())
+        return only
+
+    assert "does not answer" in finding().text
     with socket.create_server((LOOPBACK, site.web_port)):
         done = subprocess.run(WebPage(site).argv, capture_output=True, text=True)
     assert (done.returncode, "cannot listen on" in done.stderr) == (69, True)
     with WebPage(site) as web:
         site.configure(web={"url": "https://mail.example.org/spam"})
-        assert "restart spamd-web" in web_problems(load_config(site.config_path))[0]
+        assert finding().fix == "Restart spamd-web."
         web.process.send_signal(signal.SIGHUP)
         wait_until(lambda: "config reloaded" in web.log(), "the reload")
-        assert web_problems(load_config(site.config_path)) == []
+        assert finding().level == "ok"
         web.process.terminate()
         assert web.process.wait(30) == 0

@@ -10,7 +10,7 @@ from scipy.sparse import csr_array
 
 from spamd.evaluation.measures import measures
 from spamd.evaluation.report.structure import Row
-from spamd.evaluation.rounds import Split, cross_validation, thinned
+from spamd.evaluation.rounds import Round, cross_validation, thinned
 from spamd.evaluation.scoring import Progress, score_rounds
 from spamd.policy.costs import COSTS, confusion
 from spamd.study.bayes.classifier import ATTRIBUTE_COUNTS, Floats, sweep
@@ -82,14 +82,14 @@ def run_experiment(corpus: Corpus, now: float, progress: Progress) -> BayesExper
 
 
 def _out_of_fold(
-    classify: Classifier, words: csr_array, is_spam: NDArray[np.bool_], rounds: Sequence[Split]
+    classify: Classifier, words: csr_array, is_spam: NDArray[np.bool_], rounds: Sequence[Round]
 ) -> NDArray[Any]:
     """In the order of the messages."""
     results = np.concatenate([classify(words[train], is_spam[train], words[test]) for train, test in rounds])
     return results[np.concatenate([turn.test for turn in rounds]).argsort()]
 
 
-def _baselines(corpus: Corpus, rounds: Sequence[Split]) -> dict[str, Floats]:
+def _baselines(corpus: Corpus, rounds: Sequence[Round]) -> dict[str, Floats]:
     """A rule is certain, so it blocks the same mail at every λ."""
     blocked = {
         PICKED_RULES: _out_of_fold(picked_rules_block, corpus.variants[BARE], corpus.is_spam, rounds),

@@ -1,4 +1,4 @@
-"""spamdctl allow, and what `block` shares with it."""
+"""spamdctl allow and block."""
 
 import json
 import time
@@ -36,7 +36,7 @@ _user_option = click.option(
 )
 
 
-def list_command(kind: Kind, effect: str) -> click.Group:
+def _list_command(kind: Kind, effect: str) -> click.Group:
     group = click.Group(kind, help=f"{effect} A change is in force within seconds.\n\n{_ENTRIES}")
 
     @group.command("add", help=f"Put senders on the {kind} list, and take them off the other.")
@@ -102,4 +102,5 @@ def _as_json(entry: ListEntry) -> str:
     )
 
 
-command = list_command("allow", "Senders whose mail reaches the inbox, unless it shows signs of forgery.")
+allow = _list_command("allow", "Senders whose mail reaches the inbox, unless it shows signs of forgery.")
+block = _list_command("block", "Senders whose mail gets the profile's harshest action.")
