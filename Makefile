@@ -19,7 +19,7 @@ help:
 	@echo 'make bench [PARTS=...]        accuracy and cost beside other filters (docs/benchmarks.md)'
 	@echo 'make wheel                    build a wheel in dist/'
 	@echo 'make deb [REPORTS=1]          build a package for Debian 12 in dist/'
-	@echo 'make test-deb                 install, upgrade and remove that package in a clean chroot'
+	@echo 'make test-deb                 follow the manual with that package, on clean Debian machines'
 
 prepare:
 	@scripts/prepare
@@ -49,7 +49,7 @@ bench: prepare
 	@for part in $(PARTS); do $(AS_ROOT) $(BIN)/python -m bench.$$part || exit; done
 
 wheel: prepare
-	rm -rf build/lib
+	rm -rf build/lib*
 	$(BIN)/pip wheel --quiet --no-deps --no-build-isolation --wheel-dir dist .
 	@ls dist/*.whl
 
@@ -57,4 +57,4 @@ deb: prepare
 	@packaging/build
 
 test-deb: deb
-	@$(AS_ROOT) packaging/test
+	$(AS_ROOT) $(BIN)/python -m pytest $(or $(TESTS),tests/package)

@@ -1,4 +1,4 @@
-"""Where the three commands of this checkout are."""
+"""Where the commands of this checkout are."""
 
 import functools
 import shutil

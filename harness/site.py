@@ -42,7 +42,7 @@ class Site:
 
     def configure(self, **config: Any) -> None:
         """Merge these keys into the config file."""
-        self.config = _merged(self.config, config)
+        self.config = merged(self.config, config)
         self.config_path.write_text(yaml.safe_dump(self.config, allow_unicode=True))
 
     def argv(self, command: str, *arguments: str | Path, user: str | int | None = None) -> list[str | Path]:
@@ -84,14 +84,14 @@ class Site:
         )
 
 
-def _merged(base: Any, changes: Any) -> Any:
+def merged(base: Any, changes: Any) -> Any:
     if not isinstance(changes, Mapping):
         return _plain(changes)
     base = base if isinstance(base, Mapping) else {}
-    return {**base, **{key: _merged(base.get(key), value) for key, value in changes.items()}}
+    return {**base, **{key: merged(base.get(key), value) for key, value in changes.items()}}
 
 
 def _plain(value: Any) -> Any:
     if isinstance(value, list | tuple):
-        return [_merged(None, item) for item in value]
+        return [merged(None, item) for item in value]
     return str(value) if isinstance(value, Path) else value

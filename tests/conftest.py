@@ -11,6 +11,9 @@ from harness.sendmail import Sendmail
 from harness.site import Site
 from tests.learning import Learner
 
+# They boot whole machines, and need the package: `make test-deb`.
+collect_ignore = ["package"]
+
 
 @pytest.fixture
 def scratch():
