@@ -6,6 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from spamd.admin import alias_tables, mail_path, shared_database, state_checks, web_server
+from spamd.admin.dovecot import Dovecot
 from spamd.admin.findings import Finding, fault, fine, warning
 from spamd.admin.machine import Machine, account
 from spamd.admin.mta import find_mta
@@ -25,6 +26,7 @@ def examine(machine: Machine, config: Config, config_path: Path | None, now: flo
         "DNS": lambda: mail_path.check_dns(config),
         "config": lambda: state_checks.check_secrets(config, config_path, machine.user),
         "alias tables": lambda: alias_tables.findings(config),
+        "Dovecot config": lambda: _check_dovecot(machine, config),
         "web page": lambda: web_server.findings(config, machine),
         "units": lambda: _check_units(machine, config, config_path),
         "shared database": lambda: shared_database.findings(config, machine, daemon.level == "ok"),
@@ -55,6 +57,11 @@ def check_mta(machine: Machine, config: Config, daemon_answers: bool) -> Iterato
     yield from mail_path.check_wiring(config, mta)
     yield from mail_path.check_smtpd(config, mta, daemon_answers)
     yield mail_path.check_release_listener(config, mta)
+
+
+def _check_dovecot(machine: Machine, config: Config) -> Iterator[Finding]:
+    mta = find_mta(machine)
+    return Dovecot(machine).findings(config, mta.settings() if mta else None)
 
 
 def _check_mailboxes(machine: Machine, config: Config) -> Iterator[Finding]:

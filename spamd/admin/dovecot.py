@@ -8,7 +8,9 @@ from itertools import count
 from pathlib import Path
 
 from spamd.admin.changes import Change, addition_to, command, deletion_of, edit_of, file_with, original_of
-from spamd.admin.machine import SHIPPED_COMMANDS, Machine, read_text, run, shipped_folder, succeeds
+from spamd.admin.findings import Finding, warning
+from spamd.admin.machine import SHIPPED_COMMANDS, Machine, account, read_text, run, shipped_folder, succeeds
+from spamd.config import Config
 from spamd.config.loader import SYSTEM_CONFIG
 from spamd.errors import UnavailableError
 from spamd.mail.mailboxes.servers import dovecot_settings
@@ -18,6 +20,8 @@ _SCRIPTS = ("file-spam.sieve", "report-ham.sieve", "report-spam.sieve")
 _REPORTER = "spamd-report"
 # Last in dovecot.conf, since the last setting wins. With "try", Dovecot starts without the file too.
 _INCLUDE = "!include_try spamd/dovecot.conf\n"
+# A setting that names Dovecot, or that may lead to it. Postfix's master.cf always defines the service lmtp.
+_MAY_DELIVER = re.compile(r"(?im)^(?!lmtp\s+unix|.*sasl).*(lmtp|dovecot|transport_maps|procmail)")
 
 
 class Dovecot:
@@ -34,6 +38,28 @@ class Dovecot:
     @property
     def is_wired(self) -> bool:
         return _INCLUDE in read_text(self.config_path)
+
+    def mail_users(self) -> list[str]:
+        """The accounts that own virtual users' mail, as far as the settings name them."""
+        named = [value for _, key, value in self._settings if key == "mail_uid"]
+        for section, _, value in self._settings:
+            named += re.findall(r"\buid=(\S+)", value) if section.startswith("userdb") else []
+        return [user for user in dict.fromkeys(named) if re.fullmatch(r"[\w.-]+", user)]
+
+    def findings(self, config: Config, mta_settings: str | None) -> Iterator[Finding]:
+        if not self.is_wired:
+            return
+        if mta_settings is not None and not _MAY_DELIVER.search(mta_settings):
+            yield warning(
+                "The mail server does not seem to deliver through Dovecot, so nothing files spam into Junk.",
+                "Have it deliver by LMTP or with dovecot-lda (docs/dovecot.md).",
+            )
+        for name in self.mail_users():
+            if _uid(name) not in map(_uid, config.training.mail_users):
+                yield warning(
+                    f"Users' moves are not heard of until the next training run: Dovecot runs as {name}.",
+                    f"Add {name} to `training.mail_users`.",
+                )
 
     def obstacle(self) -> str | None:
         """Why set-up cannot wire it."""
@@ -107,3 +133,9 @@ class Dovecot:
     def _reload(self) -> Change:
         reload = command("Reload Dovecot, if it is running", "doveadm", "reload")
         return reload._replace(make=lambda: succeeds("doveadm", "process", "status") and reload.make())
+
+
+def _uid(name: str) -> str:
+    """Either side may give an account by its number."""
+    user = account(name)
+    return str(user.pw_uid) if user else name

@@ -45,6 +45,7 @@ training:{search}
   ham:{ham}
   spam:{spam}
   sent:{sent}
+  mail_users: {mail_users}    # The accounts under which Dovecot may report any user's moves.
 """
 _SEARCH = """
   find_mailboxes_under: {}    # Each run looks for the mailboxes of any list below that is empty."""
@@ -191,6 +192,7 @@ def _first_config(machine: Machine, mta: Mta, mailboxes: Mailboxes, choices: Cho
         web_url=json.dumps(choices.web_url),
         mta_config=_quoted(mta.running_config),
         search=_SEARCH.format(_quoted(machine.root)) if search else "",
+        mail_users=json.dumps(Dovecot(machine).mail_users() or Config().training.mail_users),
         networks=_list(mta.own_networks()),
         **{kind: _list(patterns) for kind, patterns in mailboxes._asdict().items()},
     )

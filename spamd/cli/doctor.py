@@ -9,7 +9,7 @@ import click
 
 from spamd.admin.doctor import examine
 from spamd.admin.machine import Machine
-from spamd.cli.machine_options import root_option, user_option
+from spamd.cli.options import root_option, user_option
 from spamd.cli.running import current_config_path, say
 from spamd.config import config_file, load_config
 from spamd.config.loader import SYSTEM_CONFIG

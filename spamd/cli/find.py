@@ -3,12 +3,12 @@
 import json
 import os
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
 
 import click
 from msgspec import to_builtins
 
 from spamd.admin.helpdesk import Found, FoundRecipient, find_mail
+from spamd.cli.options import moment
 from spamd.cli.running import current_config, warn
 from spamd.config.entries import recipient_from
 from spamd.engine.reasons import REASONS
@@ -20,19 +20,6 @@ from spamd.text import printable
 _DONE = {"accept": "delivered", "tag": "delivered as spam", "quarantine": "held", "reject": "rejected"}
 _SINCE_THEN = {"released": "since released", "confirmed": "since confirmed as spam", "gone": "since deleted"}
 _WHOLE_LINE = 2000
-
-
-def _moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    if text is None:
-        return None
-    if (word := text.strip().lower()) in ("today", "yesterday"):
-        return datetime.combine(date.today() - timedelta(word == "yesterday"), time()).timestamp()
-    try:
-        return datetime.fromisoformat(text.strip()).timestamp()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            f"{text!r} is not YYYY-MM-DD, YYYY-MM-DD HH:MM, today or yesterday"
-        ) from None
 
 
 def _given(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
@@ -52,8 +39,8 @@ def _given(_context: click.Context, _option: click.Parameter, text: str | None) 
     callback=_given,
     help="A user, at any of their addresses; or a domain.",
 )
-@click.option("--since", metavar="DATE", callback=_moment, help="YYYY-MM-DD [HH:MM], today or yesterday.")
-@click.option("--before", metavar="DATE", callback=_moment, help="Up to this time.")
+@click.option("--since", metavar="DATE", callback=moment, help="YYYY-MM-DD [HH:MM], today or yesterday.")
+@click.option("--before", metavar="DATE", callback=moment, help="Up to this time.")
 @click.option("--queue-id", metavar="ID", callback=_given, help="As in the mail server's log.")
 @click.option("--message-id", metavar="ID", callback=_given, help="With or without its angle brackets.")
 @click.option(

@@ -10,11 +10,11 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
-from datetime import datetime
 
 import click
 import msgspec
 
+from spamd.cli.options import moment
 from spamd.cli.running import current_config, warn
 from spamd.config import Config
 from spamd.config.entries import recipient_from
@@ -29,7 +29,6 @@ from spamd.quarantine.sending import Reply
 from spamd.recipients import Directory
 from spamd.text import printable
 
-_DATE = click.DateTime(["%Y-%m-%d", "%Y-%m-%d %H:%M", "%Y-%m-%dT%H:%M", "%Y-%m-%dT%H:%M:%S"])
 _WHOLE_LINE = 100_000
 
 
@@ -70,8 +69,8 @@ def command() -> None:
 )
 @click.option("--sender", metavar="ADDRESS", callback=_address, help="Envelope or From address or domain.")
 @click.option("--search", metavar="WORDS", default="", help="All of these in the sender, From or Subject.")
-@click.option("--since", type=_DATE, metavar="DATE", help="Held on or after YYYY-MM-DD [HH:MM], local time.")
-@click.option("--before", type=_DATE, metavar="DATE", help="Held before this.")
+@click.option("--since", metavar="DATE", callback=moment, help="YYYY-MM-DD [HH:MM], today or yesterday.")
+@click.option("--before", metavar="DATE", callback=moment, help="Held before this.")
 @click.option(
     "--min-score", type=float, metavar="SCORE", help="Log odds, as in X-Spam-Status, at least this."
 )
@@ -88,8 +87,8 @@ def list_(
     recipient: str | None,
     sender: str | None,
     search: str,
-    since: datetime | None,
-    before: datetime | None,
+    since: float | None,
+    before: float | None,
     min_score: float | None,
     max_score: float | None,
     state: str,
@@ -101,8 +100,8 @@ def list_(
         list(State) if state == "all" else [State(state)],
         party_named(config, recipient) if recipient else None,
         sender,
-        time.mktime(since.timetuple()) if since else None,
-        time.mktime(before.timetuple()) if before else None,
+        since,
+        before,
         min_score,
         max_score,
         search=search.encode(errors="replace").decode(),

@@ -17,7 +17,7 @@ from spamd.admin.preview import preview
 from spamd.admin.services import Services
 from spamd.admin.web_server import web_server_lines
 from spamd.cli.error_table import held_out_figures
-from spamd.cli.machine_options import root_option, user_option
+from spamd.cli.options import root_option, user_option
 from spamd.cli.running import current_config_path, say, warn
 from spamd.config import Config, config_file, load_config
 from spamd.config.loader import SYSTEM_CONFIG

@@ -16,10 +16,12 @@ from harness.processes import free_port, scratch_folder
 from harness.trial import SERVICE_USER, Trial
 from spamd.admin import mail_path
 from spamd.admin.doctor import examine
+from spamd.admin.dovecot import Dovecot
 from spamd.admin.machine import Machine
 from spamd.admin.state_checks import check_disk, check_schedule
-from spamd.config import load_config
+from spamd.config import Config, load_config
 from spamd.config.fields import DAY
+from spamd.config.training import TrainingSection
 from spamd.quarantine.layout import outbox_of
 
 
@@ -209,3 +211,23 @@ def test_copies_that_the_mta_does_not_take(site):
 def test_disk_full(trial):
     trial.site.configure(quarantine={"min_free_megabytes": shutil.disk_usage(trial.root).total})
     assert "is full" in faults(trial)
+
+
+@pytest.mark.parametrize(
+    ("postfix", "mail_users", "warnings"),
+    [
+        ("virtual_transport = lmtp:unix:private/dovecot-lmtp", ["mail"], []),
+        ("mailbox_command = /usr/lib/dovecot/dovecot-lda", ["8"], []),
+        ("smtpd_sasl_type = dovecot\nlmtp unix - - y - - lmtp", ["mail"], ["does not seem to deliver"]),
+        ("mailbox_transport = lmtp:unix:private/dovecot", ["vmail"], ["Dovecot runs as mail"]),
+    ],
+)
+def test_a_wired_dovecot_that_gets_no_mail_or_may_not_report(tmp_path, postfix, mail_users, warnings):
+    (tmp_path / "etc/dovecot").mkdir(parents=True)
+    (tmp_path / "etc/dovecot/dovecot.conf").write_text(
+        "userdb {\n driver = static\n args = uid=mail gid=mail home=/srv/%n\n}\n"
+        "!include_try spamd/dovecot.conf\n"
+    )
+    config = Config(training=TrainingSection(mail_users=tuple(mail_users)))
+    findings = Dovecot(Machine(tmp_path)).findings(config, postfix)
+    assert all(text in finding.text for text, finding in zip(warnings, findings, strict=True))

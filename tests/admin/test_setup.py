@@ -38,6 +38,14 @@ def test_without_apply_it_previews_and_changes_nothing(scratch):
     assert all(offer.terms in shown and offer.sees in shown for offer in OFFERS.values())
 
 
+def test_dovecots_account_for_virtual_users_may_report(scratch):
+    trial = Trial(scratch, Postfix(scratch))
+    (trial.root / "etc/dovecot").mkdir()
+    (trial.root / "etc/dovecot/dovecot.conf").write_text("mail_uid = 5000\n")
+    trial.ctl("setup", "--apply")
+    assert load_config(trial.site.config_path).training.mail_users == ("5000",)
+
+
 def test_dns_lists_are_chosen_by_option_or_at_the_terminal(scratch):
     trial = Trial(scratch, Postfix(scratch))
     assert "lists: [psbl, spamcop]" in trial.ctl("setup", "--dns-lists", "PSBL, spamcop").stdout
