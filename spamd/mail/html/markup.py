@@ -12,7 +12,6 @@ import cython
 _MOST_TAGS = 4000  # each may search all open elements
 _MOST_ATTRIBUTES = 16_000  # their names share a hash table that never grows
 _CROWD = cython.declare(cython.Py_ssize_t, 30)
-_MERGED = frozenset((b"body", b"html"))
 _MOST_IN_CROWDS = 3000  # an attribute is compared with all others of its element
 _MOST_TAG_BYTES = 1_500_000  # our own work: where tags begin inside tags, we pass them many times
 _MOST_CLONED_BYTES = 30e6  # each tag may make copies of all unclosed formatting elements
@@ -21,10 +20,9 @@ _MOST_MOVED_BYTES = 250e6  # each tag that is ignored may make a copy of the tex
 _ELEMENT_BYTES, _ATTRIBUTE_BYTES = 200, 150
 _MOST_IDENTICAL = 3  # of formatting elements, by the standard
 _WITHIN_LINES = "b big code em font i nobr s small strike strong tt u".split()
-_FORMATTING = frozenset(name.encode() for name in ("a", *_WITHIN_LINES))
-_NEVER_TEXT = re.compile(rb"""</?[a-zA-Z]\w*+(?>\s++[\w:-]++="[^"<>]*+")*[\s/]*+>""")
+_FORMATTING = frozenset(("a", *_WITHIN_LINES))
 _INDENTATION = re.compile(rb">[ \t\r\n\f]{2,}+")
-_FOREIGN = re.compile(b"<(?:svg|math)", re.IGNORECASE)
+_FOREIGN = frozenset(("svg", "math"))
 _FRAMESET = re.compile(b"<frameset", re.IGNORECASE)
 
 _NOT_TEXT = re.compile(
@@ -35,19 +33,21 @@ _ANY_TAG = re.compile(r"<[a-zA-Z/!?][^<>]*+>?")
 _TARGET = re.compile(r"""(?i:href)\s{0,9}=\s{0,9}["']?([^\s"'<>]{1,2000})""")
 
 
-def split_affordable(html: bytes, share: float) -> tuple[bytes, bytes, set[bytes]]:
+def split_affordable(html: bytes, share: float) -> tuple[bytes, bytes, set[str]]:
     """The start of a page that fits this share of the limits; the rest; and the names of its start tags."""
     tags = _Tags(html, share, _MOST_TAGS * share)
-    if b"frameset" in tags.names:
+    if "frameset" in tags.names:
         # Mail clients drop the tag, where a browser would drop the page.
         html = _FRAMESET.sub(b"<x-frameset", html)
         tags = _Tags(html, share, _MOST_TAGS * share)
-    if tags.count > _MOST_MOVED_BYTES * share / (1 + len(html)):
+    if tags.count * tags.text_bytes > _MOST_MOVED_BYTES * share:
         html = _INDENTATION.sub(b"> ", html)
         tags = _Tags(html, share, _MOST_TAGS * share)
-    affordable = _MOST_CLONED_BYTES * share / (1 + _open_bytes(tags.unclosed))
-    if tags.count > _MOST_MOVED_BYTES * share / (1 + tags.end):
-        affordable = min(affordable, _MOST_MOVED_BYTES * share / (1 + _text_bytes(html[: tags.end])))
+    # In SVG and MathML, a CDATA section makes text of anything.
+    text_bytes = len(html) if tags.names & _FOREIGN and b"<![CDATA[" in html else tags.text_bytes
+    affordable = share * min(
+        _MOST_CLONED_BYTES / (1 + _open_bytes(tags.unclosed)), _MOST_MOVED_BYTES / (1 + text_bytes)
+    )
     if tags.count > affordable:
         tags = _Tags(html, share, affordable)
     return html[: tags.end], html[tags.end :], tags.names
@@ -65,45 +65,50 @@ class _Tags:
     """A page's tags, up to the one at `end` that would pass a limit."""
 
     count: cython.Py_ssize_t
-    names: set[bytes]
+    names: set[str]
     unclosed: list[tuple[bytes, int]]  # formatting tags that may be copied, with their numbers of attributes
     end: cython.Py_ssize_t
+    text_bytes: cython.Py_ssize_t  # all that may be text
     _html: bytes
+    _searched: str  # the same, since a search of text costs the compiled code a third of one of bytes
     _length: cython.Py_ssize_t
     _attributes: cython.Py_ssize_t  # of the tag that was last followed
 
     def __init__(self, html: bytes, share: float, most_tags: float) -> None:
-        self.count, self.names, self.unclosed, self._html, self._length = 0, set(), [], html, len(html)
+        self.count, self.names, self.unclosed, self.text_bytes = 0, set(), [], len(html)
+        self._html, self._searched, self._length = html, html.decode("latin-1"), len(html)
         attributes_left: float = _MOST_ATTRIBUTES * share
         crowded_left: float = _MOST_IN_CROWDS * share
         bytes_left: float = _MOST_TAG_BYTES * share
-        self.end = self._find(ord("<"), 0)
-        while self.end < len(html) and self.count + 1 <= most_tags:
+        self.end = self._find("<", 0)
+        while self.end < self._length and self.count + 1 <= most_tags:
+            following = self._find("<", self.end + 1)
             is_start: cython.bint = self._at(self.end + 1) != ord("/")
             start: cython.Py_ssize_t = self.end + (1 if is_start else 2)
             if ord("a") <= self._at(start) | 0x20 <= ord("z"):
                 name_end: cython.Py_ssize_t = self._end_of_name(start, ord("/"))
                 end: cython.Py_ssize_t = self._follow(name_end)
-                name = html[start:name_end].lower() if is_start else b""
-                # All <body> tags give their attributes to one element, as do all <html> tags.
-                if self._attributes > _CROWD or name in _MERGED:
-                    crowded_left -= self._attributes
+                if is_start:
+                    name = self._searched[start:name_end].lower()
+                    self.names.add(name)
+                    if name in _FORMATTING and not self._is_closed(start, name_end, following if following > end else end):
+                        self.unclosed.append((html[start:end], self._attributes))
+                    # All <body> tags give their attributes to one element, as do all <html> tags.
+                    if self._attributes > _CROWD or name in ("body", "html"):
+                        crowded_left -= self._attributes
                 attributes_left -= self._attributes
                 bytes_left -= end - start
                 if min(attributes_left, crowded_left, bytes_left) < 0:
                     return
-                self.names.add(name)
-                if name in _FORMATTING and not self._is_closed_at_once(start, name_end, end):
-                    self.unclosed.append((html[start:end], self._attributes))
-            self.count += 1
-            self.end = self._find(ord("<"), self.end + 1)
+                # With an angle bracket inside, it may not be a tag but begin within one.
+                if end < following and (end == name_end or self._find(">", name_end) == end):
+                    self.text_bytes -= end + 1 - self.end
+            self.count, self.end = self.count + 1, following
 
     @cython.cfunc
-    def _is_closed_at_once(
-        self, start: cython.Py_ssize_t, name_end: cython.Py_ssize_t, end: cython.Py_ssize_t
-    ) -> cython.bint:
-        """Before any other tag, so that it is never copied."""
-        closing: cython.Py_ssize_t = self._find(ord("<"), end) + 2
+    def _is_closed(self, start: cython.Py_ssize_t, name_end: cython.Py_ssize_t, at: cython.Py_ssize_t) -> cython.bint:
+        """Whether the tag at `at` closes the element. If that is the next tag, it is never copied."""
+        closing: cython.Py_ssize_t = at + 2
         place: cython.Py_ssize_t
         for place in range(name_end - start):
             if self._at(closing + place) != self._at(start + place):
@@ -133,7 +138,7 @@ class _Tags:
     @cython.cfunc
     def _end_of_value(self, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
         if self._at(at) in b"\"'":
-            return self._find(self._at(at), at + 1) + 1
+            return self._find('"' if self._at(at) == ord('"') else "'", at + 1) + 1
         while self._at(at) not in b" \t\r\n\f>":
             at += 1
         return at
@@ -145,12 +150,9 @@ class _Tags:
         return at
 
     @cython.cfunc
-    def _find(self, byte: cython.int, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-        place: cython.Py_ssize_t
-        for place in range(at, self._length):
-            if self._html[place] == byte:
-                return place
-        return self._length
+    def _find(self, sign: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
+        found: cython.Py_ssize_t = self._searched.find(sign, at)
+        return found if found >= 0 else self._length
 
     @cython.cfunc
     @cython.inline
@@ -171,9 +173,3 @@ def _open_bytes(unclosed: list[tuple[bytes, int]]) -> int:
             counts[tag] = counts.get(tag, 0) + 1
             total += size * (counts[tag] <= _MOST_IDENTICAL)
     return total + largest_link
-
-
-def _text_bytes(html: bytes) -> int:
-    # In SVG and MathML, a CDATA section makes text of anything.
-    may_be_text = html if b"<![CDATA[" in html and _FOREIGN.search(html) else _NEVER_TEXT.sub(b"", html)
-    return len(may_be_text)

@@ -41,7 +41,7 @@ _QUIRKY_TABLE = "color:own();font-size:medium;"
 _PAINTED = frozenset("body marquee table tbody td tfoot th thead tr".split())
 _URL_ATTRIBUTES = {"a": "href", "area": "href", "form": "action", "img": "src"}
 # The parser adds these where the sender wrote none.
-_IMPLIED = frozenset((b"html", b"head", b"body", b"tbody"))
+_IMPLIED = frozenset(("html", "head", "body", "tbody"))
 
 
 class Link(NamedTuple):
@@ -107,7 +107,7 @@ def read_html(html: str, share: float = 1.0) -> Page:
     )
 
 
-def _read_tree(html: bytes, written: set[bytes], share: float) -> Page | None:
+def _read_tree(html: bytes, written: set[str], share: float) -> Page | None:
     """None if it is too large. `written` are the names of its start tags."""
     document = read_document(html, int(_MOST_ELEMENTS * share) + len(_IMPLIED))
     if document is None:
@@ -115,7 +115,7 @@ def _read_tree(html: bytes, written: set[bytes], share: float) -> Page | None:
     over_limit = bool(document.sheets) and not apply_sheets(document, len(html), share)
     page = _walk(document, not _MODERN_DOCTYPE.match(html), int(_MOST_STYLE_CHARACTERS * share), over_limit)
     if page is not None:
-        page.tags.difference_update([f"{tag.decode()} " for tag in _IMPLIED - written])
+        page.tags.difference_update([f"{tag} " for tag in _IMPLIED - written])
     return page
 
 
