@@ -1,5 +1,6 @@
 """spamdctl check."""
 
+import gc
 import os
 import sys
 from collections.abc import Iterable, Iterator
@@ -17,6 +18,7 @@ from spamd.text import printable
 
 _BATCH_BYTES = 2 * 1024 * 1024
 _BATCH_MESSAGES = 64
+_COLLECT_AT = 50_000
 
 recipient_option = click.option(
     "--recipient",
@@ -87,6 +89,9 @@ def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...])
     if engine.model is None:
         warn(f"There is no model in {config.state_dir} yet: run spamd-train --ham PATH --spam PATH.")
     render, envelope = _as_json if as_json else _as_text, Envelope(recipients=recipients)
+    # A batch is many objects that live briefly and hold no cycles: collecting them at each 700 is waste.
+    gc.freeze()
+    gc.set_threshold(_COLLECT_AT)
     count, verdict = 0, ""
     for batch in _batches(chain.from_iterable(mailboxes)):
         decisions = engine.decide_all([message.raw for message in batch], envelope)

@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field
 
 from spamd.features.links import links_in_text
-from spamd.features.words import has_encoded_letters, split_words, undisguise, without_blank_padding
+from spamd.features.words import has_encoded_letters, spaced_words, undisguise, without_blank_padding
 from spamd.mail.html import SEAM, Link, read_html
 from spamd.mail.structure import Role
 from spamd.mail.walk import Message, TextPart
@@ -35,9 +35,9 @@ _CIPHERTEXT = re.compile(
 
 @dataclass(slots=True)
 class Body:
-    words: list[bytes] = field(default_factory=list)
+    words: bytes = b""  # with spaces between
     # Pieces to score on their own, where the rest may be there to drown them.
-    excerpts: list[list[bytes]] = field(default_factory=list)
+    excerpts: list[bytes] = field(default_factory=list)
     links: list[Link] = field(default_factory=list)
     images: list[str] = field(default_factory=list)
     tags: set[str] = field(default_factory=set)
@@ -104,12 +104,12 @@ def _without_quotation(part: TextPart) -> TextPart:
     )
 
 
-def _words(text: str, body: Body) -> list[bytes]:
+def _words(text: str, body: Body) -> bytes:
     if "-----BEGIN PGP " in text:
         text = _ARMOUR.sub(lambda armour: _CIPHERTEXT.sub(" ", armour[0]), text)
     plain, disguised = undisguise(text)
     body.disguised |= disguised
-    return split_words(plain)
+    return spaced_words(plain)
 
 
 def _shown_text(part: TextPart, share: float, body: Body) -> str:
@@ -133,6 +133,6 @@ def _shown_text(part: TextPart, share: float, body: Body) -> str:
         if len(hidden) > _SHORT_TEXT:
             # What is hidden from us may be shown on another screen, so it may count against a message.
             if len(hidden) > len(text) * _LEAST_HIDDEN_SHARE and len(body.excerpts) < _MOST_EXCERPT_SOURCES:
-                body.excerpts.append(split_words(hidden))
+                body.excerpts.append(spaced_words(hidden))
             body.hides_text = True
     return text

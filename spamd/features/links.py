@@ -90,7 +90,7 @@ def links_in_text(text: str) -> list[Link]:
     return [Link(url, "") for url in _ends(_URL_IN_TEXT.findall("\n".join(lines)))]
 
 
-_hosts = Memo(lambda written: ascii_host(unquote(written)), size=2048, longest=100)
+_hosts: Memo[str, str] = Memo(lambda written: ascii_host(unquote(written)), size=2048, longest=100)
 
 
 def host_of(url: str) -> str:

@@ -8,8 +8,8 @@ from spamd.features import signals
 from spamd.features.body import Body, read_body
 from spamd.features.header_terms import MOST_FIELDS, STANDARD_FIELDS, header_terms
 from spamd.features.links import Links, examine_links, host_of
-from spamd.features.record import Features, features_of
-from spamd.features.tokens import Terms
+from spamd.features.record import Features
+from spamd.features.tokens import Regions, Terms, Tokens, hash_terms, hash_with_regions
 from spamd.features.words import split_words, undisguise, without_blank_padding
 from spamd.mail.addresses import Mailbox, authors
 from spamd.mail.headers import Headers
@@ -87,8 +87,9 @@ def _parse(messages: list[Message], unquoted: bool) -> list[ParsedMessage]:
     links = [examine_links(body.links) for body in bodies]
     terms = list(map(_terms, messages, headings, bodies, links))
     excerpts = list(map(_excerpt_terms, terms, headings, bodies))
-    counts = list(map(_signals, messages, headings, bodies, links, terms))
-    features = list(map(features_of, terms, excerpts, counts, map(_holds_gtube, messages, headings)))
+    hashed = list(map(hash_with_regions, terms))
+    counts = list(map(_signals, messages, headings, bodies, links, terms, [tokens for tokens, _ in hashed]))
+    features = list(map(_features, hashed, excerpts, counts, map(_holds_gtube, messages, headings)))
     return list(map(_record, messages, headings, links, terms, excerpts, features))
 
 
@@ -107,17 +108,23 @@ def _read_heading(headers: Headers, unquoted: bool) -> _Heading:
 
 
 def _terms(message: Message, heading: _Heading, body: Body, links: Links) -> Terms:
-    return Terms(heading.fields, _structure_terms(message, body, links), heading.subject_words + body.words)
+    return Terms(heading.fields, _structure_terms(message, body, links), _after_subject(heading, body.words))
 
 
 def _excerpt_terms(terms: Terms, heading: _Heading, body: Body) -> list[Terms]:
-    return [terms._replace(words=heading.subject_words + words) for words in body.excerpts]
+    return [terms._replace(text=_after_subject(heading, words)) for words in body.excerpts]
 
 
-def _signals(message: Message, heading: _Heading, body: Body, links: Links, terms: Terms) -> bytes:
+def _after_subject(heading: _Heading, words: bytes) -> bytes:
+    return b" ".join((b"", *heading.subject_words, words, b""))
+
+
+def _signals(
+    message: Message, heading: _Heading, body: Body, links: Links, terms: Terms, tokens: Tokens
+) -> bytes:
     body.disguised |= heading.subject_disguised
     counts = {
-        **signals.word_signals(terms.words),
+        **signals.word_signals(terms.text, tokens),
         **signals.address_signals(message.headers, heading.sender, heading.subject),
         **signals.link_signals(links, heading.sender),
         **signals.content_signals(message, body),
@@ -131,6 +138,10 @@ def _holds_gtube(message: Message, heading: _Heading) -> bool:
     return not heading.automatic and any(
         GTUBE in part.text for part in message.texts if part.role is not Role.RETURNED
     )
+
+
+def _features(hashed: tuple[Tokens, Regions], excerpts: list[Terms], signals: bytes, gtube: bool) -> Features:
+    return Features(hashed[0], signals, gtube, tuple(map(hash_terms, excerpts)), hashed[1])
 
 
 def _record(

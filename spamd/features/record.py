@@ -1,23 +1,13 @@
 """All that is kept of a message for scoring and learning: hashes and counts, never text."""
 
 import struct
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from spamd.errors import DataError
 from spamd.features.signals import SIGNAL_NAMES
-from spamd.features.tokens import (
-    CHANNEL_SHIFT,
-    CHANNEL_STARTS,
-    Channel,
-    Regions,
-    Terms,
-    Tokens,
-    hash_terms,
-    hash_with_regions,
-)
+from spamd.features.tokens import CHANNEL_SHIFT, CHANNEL_STARTS, Channel, Regions, Tokens
 
 SKETCH_SIZE = 32
 _STORED = np.dtype("<u4")
@@ -84,11 +74,6 @@ class Features:
         except (struct.error, ValueError) as error:
             raise DataError(f"a message's cached features are damaged: {error}") from error
         return cls(arrays[0], signals.ljust(len(SIGNAL_NAMES), b"\0"), gtube, tuple(arrays[1:]), regions)
-
-
-def features_of(terms: Terms, excerpts: Sequence[Terms], signals: bytes, gtube: bool) -> Features:
-    tokens, regions = hash_with_regions(terms)
-    return Features(tokens, signals, gtube, tuple(map(hash_terms, excerpts)), regions)
 
 
 def similarity(first: bytes, second: bytes) -> float:

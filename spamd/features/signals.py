@@ -4,6 +4,7 @@ import re
 
 from spamd.features.body import Body
 from spamd.features.links import Links, shown_domain
+from spamd.features.tokens import Tokens, tokens_among, word_token
 from spamd.features.vocabulary import FILE_KINDS, PASSWORD_PHRASES, REPLY_PREFIX, SIGNAL_OF_WORD
 from spamd.mail.addresses import Mailbox, mailboxes_in
 from spamd.mail.attachments import suffix_of
@@ -57,7 +58,8 @@ TRICKS = ("disguised", "hidden_text", "over_limit", "malformed", "link_mismatch"
 _FORMATTING = ("b ", "strong ", "table ", "img ")
 _FAILURE = re.compile("deliver|failure|returned", re.IGNORECASE)
 _FEW_WORDS = 15
-_SIGNAL_WORDS = frozenset((*SIGNAL_OF_WORD, b"passe", b"!"))
+_SIGNAL_WORDS = {word_token(word): word for word in (*SIGNAL_OF_WORD, b"passe")}
+_SIGNAL_TOKENS = sorted(_SIGNAL_WORDS)
 _POSITION = {name: position for position, name in enumerate(SIGNAL_NAMES)}
 
 
@@ -76,14 +78,19 @@ def is_automatic(headers: Headers, sender: Mailbox) -> bool:
     )
 
 
-def word_signals(words: list[bytes]) -> dict[str, int]:
-    present = _SIGNAL_WORDS.intersection(words)
-    found = {SIGNAL_OF_WORD[word]: 1 for word in present if word in SIGNAL_OF_WORD}
-    if b"passe" in present:
-        text = b" ".join(words)
-        if any(b" ".join(phrase) in text for phrase in PASSWORD_PHRASES):
-            found["password"] = 1
-    return found | {"exclamation": words.count(b"!") if b"!" in present else 0}
+def word_signals(text: bytes, tokens: Tokens) -> dict[str, int]:
+    """The tokens tell quickly which words may be there, and the text whether they are."""
+    found = {"exclamation": text.count(b"!")}
+    for token in tokens_among(tokens, _SIGNAL_TOKENS):
+        word = _SIGNAL_WORDS[token]
+        if word == b"passe":
+            closed_up = b" ".join(text.split())
+            found["password"] = found.get("password") or any(
+                phrase in closed_up for phrase in PASSWORD_PHRASES
+            )
+        elif b" %b " % word in text:
+            found[SIGNAL_OF_WORD[word]] = 1
+    return found
 
 
 def address_signals(headers: Headers, sender: Mailbox, subject: str) -> dict[str, int]:
@@ -121,7 +128,7 @@ def content_signals(message: Message, body: Body) -> dict[str, int]:
     found: dict[str, int] = {
         "attach": any(file.name and "signature" not in file.media_type for file in message.attachments),
         "format": any(tag.startswith(_FORMATTING) for tag in body.tags),
-        "image_only": has_image and len(body.words) < _FEW_WORDS,
+        "image_only": has_image and len(body.words.split(None, _FEW_WORDS)) < _FEW_WORDS,
         "attach_executable": message.has_executable,
         "disguised": body.disguised,
         "hidden_text": body.hides_text,

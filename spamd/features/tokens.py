@@ -75,6 +75,7 @@ CHANNEL_SHIFT = 30
 _SHIFT = cython.declare(cython.uint, CHANNEL_SHIFT)
 CHANNEL_STARTS = np.array([channel << CHANNEL_SHIFT for channel in Channel], np.uint32)
 _MIX = cython.declare(cython.uint, 0x9E3779B1)
+_CRC_START = cython.declare(cython.uint, 0xFFFFFFFF)
 # What each byte does to zlib's CRC-32. Calling that for each word would cost five times as much.
 _CRC_STEPS = cython.declare(
     cython.uint[256], [crc32(bytes([byte]), 0xFFFFFFFF) ^ 0xFFFFFFFF for byte in range(256)]
@@ -89,7 +90,18 @@ class Terms(NamedTuple):
 
     header: Sequence[tuple[str, list[bytes]]]
     structure: Sequence[tuple[str, list[bytes]]]
-    words: list[bytes]
+    text: bytes  # the Subject's words and the body's, each between spaces
+
+    @property
+    def words(self) -> list[bytes]:
+        return self.text.split()
+
+
+@cython.cfunc
+@cython.inline
+@cython.exceptval(check=False)
+def _step(crc: cython.uint, byte: cython.uchar) -> cython.uint:
+    return _CRC_STEPS[(crc ^ byte) & 0xFF] ^ (crc >> 8)
 
 
 @cython.cfunc
@@ -98,28 +110,29 @@ def _crc(word: bytes, seed: cython.uint) -> cython.uint:
     crc: cython.uint = ~seed
     byte: cython.uchar
     for byte in word:
-        crc = _CRC_STEPS[(crc ^ byte) & 0xFF] ^ (crc >> 8)
+        crc = _step(crc, byte)
     return ~crc
 
 
 @cython.cfunc
 @cython.inline
+@cython.exceptval(check=False)
 def _placed(hashed: cython.uint, channel: cython.uint, region: cython.uint) -> cython.ulonglong:
     token: cython.ulonglong = ((hashed * _MIX) >> 2) | (channel << _SHIFT)
     return token << 8 | region
 
 
+def word_token(word: bytes) -> int:
+    return int(_placed(_crc(word, 0), _WORD, 0) >> 8)
+
+
 def _in_order(terms: Terms) -> NDArray[np.uint64]:
-    """Each token with its region in a last byte: header, structure and body words; then the pairs."""
-    words: list[bytes] = terms.words
-    in_header: cython.Py_ssize_t = sum([len(group) + 1 for _, group in terms.header])
-    singles: cython.Py_ssize_t = (
-        in_header + sum([len(group) + 1 for _, group in terms.structure]) + len(words)
-    )
-    tokens = np.empty(singles + max(in_header - 1, 0) + max(len(words) - 1, 0), np.uint64)
+    """Header, structure and body: each word, after the pair that it ends. A last byte has the region."""
+    text: bytes = terms.text
+    labelled = sum([len(group) + 1 for _, group in (*terms.header, *terms.structure)])
+    tokens = np.empty(2 * labelled + len(text), np.uint64)
     out = cython.declare(cython.ulonglong[::1], tokens)
-    single: cython.Py_ssize_t = 0
-    pair: cython.Py_ssize_t = singles
+    count: cython.Py_ssize_t = 0
     subject: cython.Py_ssize_t = 0
     previous: cython.uint = 0
     hashed: cython.uint
@@ -130,27 +143,48 @@ def _in_order(terms: Terms) -> NDArray[np.uint64]:
         region, pair_region = _FIELD_REGIONS.get(label, _NO_REGIONS)
         # The label stands for itself too, and makes a pair with the field before.
         seed: cython.uint = _crc(label.encode(), 0)
-        if single:
-            out[pair], pair = _placed(previous * _MIX + seed, _HEADER, _HEADER), pair + 1
-        out[single], single, previous = _placed(seed, _HEADER, region), single + 1, seed
+        if count:
+            out[count], count = _placed(previous * _MIX + seed, _HEADER, _HEADER), count + 1
+        out[count], count, previous = _placed(seed, _HEADER, region), count + 1, seed
         for word in group:
             hashed = _crc(word, seed)
-            out[pair], pair = _placed(previous * _MIX + hashed, _HEADER, pair_region), pair + 1
-            out[single], single, previous = _placed(hashed, _HEADER, region), single + 1, hashed
+            out[count] = _placed(previous * _MIX + hashed, _HEADER, pair_region)
+            out[count + 1], count, previous = _placed(hashed, _HEADER, region), count + 2, hashed
         if label == "subject":
             subject = len(group)
     for label, group in terms.structure:
         seed = _crc(label.encode(), 0)
         for word in [b"", *group]:
-            out[single], single = _placed(_crc(word, seed), _STRUCTURE, _STRUCTURE), single + 1
-    place: cython.Py_ssize_t
-    for place in range(len(words)):
-        hashed = _crc(words[place], 0)
-        later: cython.uint = 0 if subject <= place < subject + _OPENING_WORDS else _TO_LATER
-        if place:
-            out[pair], pair = _placed(previous * _MIX + hashed, _PAIR, _PAIR + later), pair + 1
-        out[single], single, previous = _placed(hashed, _WORD, _WORD + later), single + 1, hashed
-    return tokens
+            out[count], count = _placed(_crc(word, seed), _STRUCTURE, _STRUCTURE), count + 1
+
+    words: cython.Py_ssize_t = 0
+    crc: cython.uint = _CRC_START
+    in_word: cython.bint = False
+    byte: cython.uchar
+    for byte in text:
+        if byte != ord(" "):
+            crc, in_word = _step(crc, byte), True
+        elif in_word:
+            later: cython.uint = 0 if subject <= words < subject + _OPENING_WORDS else _TO_LATER
+            if words:
+                out[count], count = _placed(previous * _MIX + ~crc, _PAIR, _PAIR + later), count + 1
+            out[count], count = _placed(~crc, _WORD, _WORD + later), count + 1
+            previous, crc, in_word, words = ~crc, _CRC_START, False, words + 1
+    return tokens[:count]
+
+
+def tokens_among(tokens: Tokens, wanted: list[int]) -> list[int]:
+    """Those that both have. Both are sorted."""
+    present = cython.declare(cython.const[cython.uint][::1], tokens)
+    found = []
+    place: cython.Py_ssize_t = 0
+    token: cython.uint
+    for token in wanted:
+        while place < len(present) and present[place] < token:
+            place += 1
+        if place < len(present) and present[place] == token:
+            found.append(token)
+    return found
 
 
 def distinct(tokens: Tokens) -> Tokens:
@@ -199,15 +233,12 @@ def token_names(terms: Terms) -> dict[int, str]:
     """What each token of a message stands for, in words."""
     header = list(_labelled(terms.header))
     words = [word.decode(errors="replace") for word in terms.words]
-    names = [
-        *(_named(label, word) for label, word in (*header, *_labelled(terms.structure))),
-        *words,
-        *(
-            _named(label, word, following) if following else f"{_named(label, word)} (then {next_label})"
-            for (label, word), (next_label, following) in pairwise(header)
-        ),
-        *map(" ".join, pairwise(words)),
-    ]
-    return dict(
-        zip((_in_order(terms) >> 8).tolist(), (" ".join(name.split()) for name in names), strict=True)
-    )
+    names = [_named(*first) for first in header[:1]]
+    for (label, word), (next_label, following) in pairwise(header):
+        pair = _named(label, word, following) if following else f"{_named(label, word)} (then {next_label})"
+        names += (pair, _named(next_label, following))
+    names += [_named(label, word) for label, word in _labelled(terms.structure)] + words[:1]
+    for word, following in pairwise(words):
+        names += (f"{word} {following}", following)
+    tokens = (_in_order(terms) >> 8).tolist()
+    return dict(zip(tokens, (" ".join(name.split()) for name in names), strict=True))

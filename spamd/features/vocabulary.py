@@ -28,7 +28,7 @@ _WORDS = {
     """,
 }
 SIGNAL_OF_WORD = {word.encode(): signal for signal, words in _WORDS.items() for word in words.split()}
-PASSWORD_PHRASES = ((b"mot", b"de", b"passe"), (b"palavra", b"passe"))
+PASSWORD_PHRASES = (b"mot de passe", b"palavra passe")
 
 REPLY_PREFIX = re.compile(
     r"(?:\[[^\]]{1,40}\]\s*)?(?:re|aw|sv|vs|antw|odp|r|rif|res|ynt|vá|απ|отв|ответ)(?:\[\d{1,3}\])?\s?:", re.I

@@ -131,19 +131,11 @@ def _with_spaced_runs(text: str) -> str:
     return "".join(pieces)
 
 
+def spaced_words(text: str) -> bytes:
+    """The words with spaces between. Cheaper than a list, which is an object for each."""
+    spaced = (text if text.isascii() else _with_spaced_runs(text)).encode().translate(_TO_WORDS)
+    return spaced.replace(b"!", b" ! ").replace(b"$", b" $ ")
+
+
 def split_words(text: str) -> list[bytes]:
-    spaced: bytes = (text if text.isascii() else _with_spaced_runs(text)).encode().translate(_TO_WORDS)
-    words: list[bytes] = []
-    start: cython.Py_ssize_t = 0
-    place: cython.Py_ssize_t
-    byte: cython.uchar
-    for place, byte in enumerate(spaced):
-        if byte in b" !$":
-            if place > start:
-                words.append(spaced[start:place])
-            if byte != ord(" "):
-                words.append(spaced[place : place + 1])
-            start = place + 1
-    if len(spaced) > start:
-        words.append(spaced[start:])
-    return words
+    return spaced_words(text).split()

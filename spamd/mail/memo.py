@@ -1,20 +1,23 @@
 """Mail repeats itself: the same headers, tags and declarations come again and again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from typing import TypeVar
 
+Text = TypeVar("Text", bound=Sized)
 Result = TypeVar("Result")
 
 
-class Memo(dict[str, Result]):
+class Memo(dict[Text, Result]):
     """`memo[text]` is `function(text)`. It keeps no long text, so its memory is bounded."""
 
-    def __init__(self, function: Callable[[str], Result], size: int, longest: int) -> None:
-        self._function, self._size, self._longest = function, size, longest
+    def __init__(
+        self, function: Callable[[Text], Result], size: int, longest: int, length: Callable[[Text], int] = len
+    ) -> None:
+        self._function, self._size, self._longest, self._length = function, size, longest, length
 
-    def __missing__(self, text: str) -> Result:
+    def __missing__(self, text: Text) -> Result:
         result = self._function(text)
-        if len(text) <= self._longest:
+        if self._length(text) <= self._longest:
             if len(self) >= self._size:
                 self.clear()
             self[text] = result

@@ -48,7 +48,7 @@ def test_a_subject_tag_changes_nothing_but_the_senders_own_headers_count():
 
 
 def test_the_hash_is_frozen():
-    tokens = hash_terms(Terms([("subject", [b"hi"])], [("link", [b"example.org"])], [b"two", b"words"]))
+    tokens = hash_terms(Terms([("subject", [b"hi"])], [("link", [b"example.org"])], b" two words "))
     assert tokens.tolist() == [
         243013065,
         324384534,

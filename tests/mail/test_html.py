@@ -57,6 +57,12 @@ COSTLY = {
     "attributes of the body": numbered("<BODY a#=1 b#=1 c#=1>", 2000),
     "unclosed formatting": "<p>" + numbered("<b a=#>", 300) + "<p>a" * 3000,
     "one long link": '<p><a href="' + "a" * 200_000 + '">' + "<p>a" * 3000,
+    "text that only looks like tags": "<svg><![CDATA["
+    + f"<{'a' * 200}>" * 1000
+    + "]]>"
+    + "</x>" * 2900
+    + " " * 10_000,
+    "tags inside tags": "<a" * 3900 + "a" * 200_000,
     "text that is copied at each tag": "<table>" + ("a" * 100 + "<!---->") * 3900,
 }
 
@@ -72,6 +78,7 @@ COSTLY_STYLES = {
     "a long sheet": "<style>" + numbered(".a#{color:red}", 30_000) + "</style>",
     "rules times elements": "<style>" + numbered("p:not(.a#){color:red}", 1000) + "</style>" + "<p>" * 3000,
     "counted siblings": "<style>" + numbered("p:nth-child(#){color:red}", 20) + "</style>" + "<p>" * 3000,
+    "rules times ancestors": "<style>" + "div div p{color:red}" * 1400 + "</style>" + "<div>" * 3000 + "<p>",
     "a long inline style": '<p style="' + "color:red;" * 40_000 + '">',
 }
 

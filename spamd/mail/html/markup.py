@@ -91,7 +91,9 @@ class _Tags:
                 if is_start:
                     name = self._searched[start:name_end].lower()
                     self.names.add(name)
-                    if name in _FORMATTING and not self._is_closed(start, name_end, following if following > end else end):
+                    if name in _FORMATTING and not self._is_closed(
+                        start, name_end, following if following > end else end
+                    ):
                         self.unclosed.append((html[start:end], self._attributes))
                     # All <body> tags give their attributes to one element, as do all <html> tags.
                     if self._attributes > _CROWD or name in ("body", "html"):
@@ -106,7 +108,9 @@ class _Tags:
             self.count, self.end = self.count + 1, following
 
     @cython.cfunc
-    def _is_closed(self, start: cython.Py_ssize_t, name_end: cython.Py_ssize_t, at: cython.Py_ssize_t) -> cython.bint:
+    def _is_closed(
+        self, start: cython.Py_ssize_t, name_end: cython.Py_ssize_t, at: cython.Py_ssize_t
+    ) -> cython.bint:
         """Whether the tag at `at` closes the element. If that is the next tag, it is never copied."""
         closing: cython.Py_ssize_t = at + 2
         place: cython.Py_ssize_t

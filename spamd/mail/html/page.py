@@ -69,8 +69,8 @@ class _Form:
     hints: list[tuple[str, str]]  # attributes that hold a colour, and the property that each sets
     url_attribute: str
 
-    def __init__(self, form: str) -> None:
-        tag, *names = form.split(" ")
+    def __init__(self, form: tuple[str, ...]) -> None:
+        tag, *names = form
         style = _DEFAULTS.get(tag, "")
         if "hidden" in names or "popover" in names or (tag == "dialog" and "open" not in names):
             style += "display:none;"
@@ -87,7 +87,7 @@ class _Form:
         self.url_attribute = _URL_ATTRIBUTES[tag] if _URL_ATTRIBUTES.get(tag) in names else ""
 
 
-_forms = Memo(_Form, size=2048, longest=200)
+_forms = Memo(_Form, size=2048, longest=200, length=lambda form: sum(map(len, form)) + len(form))
 _attribute_colours = Memo(attribute_colour, size=256, longest=30)
 
 
@@ -175,7 +175,7 @@ def _walk(
                 _add_text(shown, piece)
         else:
             attributes: dict[str, Any] = piece.attributes
-            form: _Form = _forms[f"{piece.tag} {' '.join(attributes)}"]
+            form: _Form = _forms[(piece.tag, *attributes)]
             css = _declarations(piece, form, is_quirky)
             characters_left -= len(css)
             if characters_left < 0:

@@ -72,7 +72,9 @@ read_selector = Memo(_read_selector, size=2048, longest=100).__getitem__
 is_valid_list = Memo(_is_valid, size=512, longest=_LONGEST_LIST).__getitem__
 
 
-_classes = Memo(lambda names: {f".{name}" for name in _CLASS.findall(names)}, size=1024, longest=100)
+_classes: Memo[str, set[str]] = Memo(
+    lambda names: {f".{name}" for name in _CLASS.findall(names)}, size=1024, longest=100
+)
 
 
 class Matcher:

@@ -38,10 +38,11 @@ def apply_sheets(document: Document, page_length: int, share: float) -> bool:
     rules = [rule for rule in rules if matcher.may_match(rule[0])]
     if len(rules) >= _MOST_LIVE_RULES * share:
         return False
+    blocks = {block: _relevant[block] for block in {rule[2] for rule in rules}}
     live = [
         (selector.specificity, order, selector, declarations)
         for order, (text, listed, block) in enumerate(rules)
-        if (declarations := _relevant[block])
+        if (declarations := blocks[block])
         and (selector := read_selector(text))
         and (text == listed or is_valid_list(listed))
     ]
@@ -116,6 +117,6 @@ def _next_brace(css: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
 
 _sheets = Memo(_read_sheet, size=64, longest=24 * 1024)
 _at_rules = Memo(applies, size=256, longest=200)
-_relevant = Memo(
+_relevant: Memo[str, str] = Memo(
     lambda block: "".join([f"{each};" for each in relevant(block)]), size=1024, longest=_LONGEST_BLOCK
 )
