@@ -4,7 +4,8 @@ Judging a relay would fail SPF for all of a site's mail, so relays are recognise
 none. Only one that is configured, or has the address of one of our MX hosts, is believed about its client.
 """
 
-from collections import deque
+import threading
+from collections import Counter, deque
 from collections.abc import Sequence
 from ipaddress import IPv6Address, IPv6Network
 from typing import Any, NamedTuple
@@ -173,22 +174,38 @@ class Traffic:
     _POSSIBLE_SHARE = 0.2
 
     def __init__(self) -> None:
-        self._recent: deque[tuple[frozenset[str], str]] = deque(maxlen=self._REMEMBERED)
+        # Each message's network and proven domain, if it says that it was relayed, and its envelope's domain.
+        self._recent = deque[tuple[str, str, str]]()
+        self._counts = Counter[tuple[str, str]]()
+        self._lock = threading.Lock()
 
     def standing(self, hop: Hop, says_it_relayed: bool, envelope_domain: str) -> Standing:
         """Counts this message too."""
-        if not says_it_relayed:
-            self._recent.append((frozenset(), envelope_domain))
-            return Standing()
-        owner = [registered_domain(hop.name or "")] if has_proven_name(hop) else []
-        pool = frozenset((network_of(hop.address), *owner))
-        self._recent.append((pool, envelope_domain))
-        recent = self._recent.copy()
-        domains = [domain for other, domain in recent if not pool.isdisjoint(other)]
-        share = len(domains) / len(recent)
-        return Standing(
-            len(domains) >= self._LEAST_MESSAGES
-            and share >= self._SURE_SHARE
-            and len(set(domains)) >= self._LEAST_DOMAINS,
-            len(recent) <= self._LEAST_MESSAGES or share >= self._POSSIBLE_SHARE,
-        )
+        network = network_of(hop.address) if says_it_relayed else ""
+        owner = registered_domain(hop.name or "") if says_it_relayed and has_proven_name(hop) else ""
+        with self._lock:
+            self._recent.append((network, owner, envelope_domain))
+            self._count(network, owner, 1)
+            if len(self._recent) > self._REMEMBERED:
+                self._count(*self._recent.popleft()[:2], -1)
+            if not says_it_relayed:
+                return Standing()
+            counts = self._counts
+            messages = counts[network, ""] + (counts["", owner] - counts[network, owner] if owner else 0)
+            share = messages / len(self._recent)
+            return Standing(
+                messages >= self._LEAST_MESSAGES
+                and share >= self._SURE_SHARE
+                and len(self._domains_through(network, owner)) >= self._LEAST_DOMAINS,
+                len(self._recent) <= self._LEAST_MESSAGES or share >= self._POSSIBLE_SHARE,
+            )
+
+    def _count(self, network: str, owner: str, change: int) -> None:
+        """Under the network, the owner, and both."""
+        for key in {(network, ""), ("", owner), (network, owner)}:
+            self._counts[key] += change
+            if not self._counts[key]:
+                del self._counts[key]
+
+    def _domains_through(self, network: str, owner: str) -> set[str]:
+        return {domain for net, name, domain in self._recent if net == network or (owner and name == owner)}
