@@ -6,7 +6,7 @@ from typing import NamedTuple
 from spamd.config import Config
 from spamd.config.entries import plain_address
 from spamd.features import extract
-from spamd.mail.html import read_html
+from spamd.mail.html import SEAM, read_html
 from spamd.mail.structure import Role
 from spamd.mail.walk import read_message
 from spamd.quarantine.maildir import HeldMessage
@@ -33,7 +33,7 @@ def body_lines(message: HeldMessage) -> list[str]:
         if part.role is Role.ALTERNATIVE:
             continue
         if part.is_html:
-            lines += filter(None, map(str.strip, read_html(part.text).text.splitlines()))
+            lines += filter(None, map(str.strip, read_html(part.text).text.replace(SEAM, "").splitlines()))
         else:
             lines += part.text.splitlines()
     return lines + [f"[attachment: {name or 'no name'}, {kind}]" for name, kind in content.attachments]

@@ -65,6 +65,11 @@ def test_nothing_from_a_message_reaches_the_terminal_as_a_code(quarantine, hold)
     assert quarantine("show", "--raw", message_id).stdout_bytes == raw
 
 
+def test_markup_inside_a_word_leaves_no_mark_in_the_text(quarantine, hold):
+    message_id = hold(b"Content-Type: text/html\n\n<b>H</b>ello, <a href=//example.net>you</a>.")
+    assert "\nHello, you.\n" in quarantine("show", message_id).stdout
+
+
 def test_commands_on_an_empty_site_create_nothing(quarantine, site):
     assert "No such mail" in quarantine("list").stdout
     assert "Deleted 0" in quarantine("expire").stdout
