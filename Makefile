@@ -12,7 +12,7 @@ help:
 	@echo 'make demo WEB=1               the same, and leave the web page open on its mail'
 	@echo 'make test [TESTS=path]        the tests, real mail servers included'
 	@echo 'make test-newest              the unit tests on the newest Python that can be had'
-	@echo 'make test-oldest              the unit tests with each library at its lower bound'
+	@echo 'make test-oldest              the unit tests, and those of PostgreSQL, with each library at its lower bound'
 	@echo 'make fuzz                     a long, unseeded run of the property tests of the reader'
 	@echo 'make lint                     style, types and the direction of imports'
 	@echo 'make docs                     regenerate the config and command references'
@@ -30,8 +30,13 @@ demo: prepare
 test: prepare
 	$(AS_ROOT) $(BIN)/python -m pytest --numprocesses 2 --dist loadfile $(TESTS)
 
-test-newest test-oldest: prepare
-	scripts/unit-tests $(@:test-%=%) $(TESTS)
+test-newest: prepare
+	scripts/unit-tests newest $(TESTS)
+
+# The store's tests need root for PostgreSQL, and are all that tries psycopg.
+test-oldest: prepare
+	scripts/unit-tests oldest $(TESTS)
+	$(AS_ROOT) .cache/python-oldest/venv/bin/python -m pytest tests/store
 
 fuzz: prepare
 	FUZZ_EXAMPLES=50000 $(BIN)/python -m pytest -m hypothesis tests/features tests/mail

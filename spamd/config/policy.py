@@ -17,9 +17,9 @@ Recipient = Annotated[str, tidied(recipient_from)]
 class Costs(Section, frozen=True):
     """λ for each action: it is taken when the probability of spam is above λ/(1+λ)."""
 
-    tag: Annotated[Cost, about("λ for tagging.")]
-    quarantine: Annotated[Cost, about("λ for the quarantine.")]
-    reject: Annotated[Cost, about("λ for rejecting.")]
+    tag: Annotated[Cost, about("λ for tagging, at least 1.")]
+    quarantine: Annotated[Cost, about("λ for the quarantine, at least 1.")]
+    reject: Annotated[Cost, about("λ for rejecting, at least 1.")]
 
     def in_use(self) -> dict[str, float]:
         """By action, the mildest first."""
