@@ -140,6 +140,12 @@ def test_any_page_is_read_and_no_style_makes_text_vanish_altogether(markup, css,
 
 
 @PROPERTY
+@given(strung([*CSS, ";", ";display:none;"]))
+def test_a_comment_before_declarations_changes_nothing(css):
+    assert shown(f'<p style="{escape(css)}">x') == shown(f'<p style="/**/{escape(css)}">x')
+
+
+@PROPERTY
 @given(st.sampled_from([*HIDDEN, *SHOWN]).flatmap(lambda html: damaged(html.encode())))
 def test_any_damaged_page_gives_features(html):
     assert extract(b"Subject: s\nContent-Type: text/html\n\n" + html).terms.words[0] == b"s"
