@@ -7,7 +7,6 @@ of change, and is found by comparing the folder's names with the index.
 
 import os
 import re
-import time
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import closing, suppress
@@ -34,7 +33,6 @@ from spamd.users import user_name
 SMALL = 2000  # So many files or addresses can be gone through while somebody waits.
 _MESSAGES_A_COMMIT = 100
 _NAMES_A_QUERY = 500
-WRITING_SECONDS = 60
 _MOST_AUTHORS = 5
 _LAST_RANK = 1e9
 
@@ -127,9 +125,9 @@ class Indexer:
     def _take_notes(self) -> None:
         for notes in batches(ledger.unindexed(self._config), _MESSAGES_A_COMMIT):
             missing = self.refresh({message_id: [path] for _, message_id, path in notes}, may_drop=False)
-            for note, message_id, _ in notes:
-                with suppress(FileNotFoundError):
-                    if message_id not in missing or abs(time.time() - note.stat().st_mtime) > WRITING_SECONDS:
+            for note, message_id, path in notes:
+                if message_id not in missing or not ledger.may_be_coming(path):
+                    with suppress(FileNotFoundError):
                         os.unlink(note)
 
     def _compare_folders(self, thorough: bool) -> bool:

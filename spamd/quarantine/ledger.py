@@ -1,7 +1,7 @@
 """Our notes on held mail, in files: out of reviewers' reach, and of use while the database is not.
 
 release-ID      who has had a message's release, and who has confirmed it; synced
-unindexed/      an empty file for each message that the index has yet to hear of
+unindexed/      a name for each message that the index has yet to hear of
 size            the quarantine's bytes, for the cap
 locks/
 
@@ -30,6 +30,7 @@ _REVIEW = "release-"
 # After this, a host that began a release and fell silent counts as gone.
 _HANDOVER_SECONDS = 3600
 _ROUND_SECONDS = 3600
+_WRITING_SECONDS = 60
 
 
 class Review(msgspec.Struct, omit_defaults=True):
@@ -209,7 +210,18 @@ def _notes_of(config: Config) -> Path:
 
 def note_unindexed(config: Config, record: Record, state: State, size: int) -> None:
     """Not synced: a scan finds what a power cut makes us forget."""
-    os.close(_created(_notes_of(config), f"{state}.{file_name(record, size)}"))
+    notes, name = _notes_of(config), f"{state}.{file_name(record, size)}"
+    try:
+        # Only the name matters, and a new inode for it can cost as much as writing the message.
+        os.link(f"{layout.ledger_of(config)}/size", f"{notes}/{name}", follow_symlinks=False)
+    except OSError:
+        os.close(_created(notes, name))
+
+
+def may_be_coming(path: Path) -> bool:
+    """Whether a noted message is so new that it may not have been written yet."""
+    arrived = path.name.partition(".")[0]
+    return arrived.isdecimal() and abs(time.time() - int(arrived)) <= _WRITING_SECONDS
 
 
 def drop_note(config: Config, record: Record, state: State, size: int) -> None:

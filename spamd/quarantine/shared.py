@@ -18,7 +18,7 @@ from typing import BinaryIO, cast
 from spamd.config import Config
 from spamd.errors import DataError
 from spamd.quarantine import layout, ledger
-from spamd.quarantine.indexing import WRITING_SECONDS, Indexer, StoppedError, batches, rows_of
+from spamd.quarantine.indexing import Indexer, StoppedError, batches, rows_of
 from spamd.quarantine.layout import State
 from spamd.quarantine.maildir import (
     HeldMessage,
@@ -159,8 +159,8 @@ class SharedIndexer(Indexer):
 
     def _drop_stale_notes(self) -> None:
         for note, _, path in ledger.unindexed(self._config):
-            with suppress(FileNotFoundError):
-                if not path.exists() and abs(time.time() - note.stat().st_mtime) > WRITING_SECONDS:
+            if not (ledger.may_be_coming(path) or path.exists()):
+                with suppress(FileNotFoundError):
                     os.unlink(note)
 
 
