@@ -10,6 +10,7 @@ from bench.usage import run_measured
 from harness.debian import unpack
 
 SPAM_HAM_OR_UNSURE = (0, 1, 2)
+SPAM_CUTOFF = as_log_odds(0.99)
 BULK = "bogofilter -B"
 
 
@@ -21,6 +22,7 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
     training_cpu = sum(
         run_measured([*program, register, "-B", *sorted(files.iterdir())], env=package.env).cpu
         for register, files in zip(("-n", "-s"), class_folders(mail, folder), strict=True)
+        if mail
     )
 
     def log_odds(files: Sequence[Path]) -> list[float]:
@@ -31,4 +33,8 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
         training_cpu,
         log_odds,
         lambda mail: {BULK: command_cost(classify, mail, SPAM_HAM_OR_UNSURE, package.env)},
+        # With no word list it refuses to work.
+        lambda shown: (
+            [score >= SPAM_CUTOFF for score in log_odds(shown.files)] if mail else [False] * len(shown.files)
+        ),
     )

@@ -31,6 +31,8 @@ class Trained(NamedTuple):
     training_cpu: float
     log_odds: Callable[[Sequence[Path]], list[float]]
     costs: Callable[[Workload], dict[str, Cost]]
+    # Whether it calls each message spam, with all that it ships and its own threshold.
+    flags: Callable[[Workload], list[bool]]
 
 
 def as_log_odds(probability: float) -> float:
@@ -56,6 +58,20 @@ def server_cost(
 def milter_cost(pids: Sequence[int], socket: str, mail: Workload) -> Cost:
     path = Path(socket.removeprefix("unix:"))
     return server_cost(pids, lambda packets: converse(path, packets), mail.conversations, mail.warm_up)
+
+
+def milter_flags(socket: str, mail: Workload, headers: tuple[bytes, ...]) -> list[bool]:
+    """Whether it refuses or takes each message away, or adds one of these headers."""
+    path = Path(socket.removeprefix("unix:"))
+    return [
+        any(
+            command in b"dr"
+            or (command == b"y" and data[:1] == b"5")
+            or any(each in data for each in headers)
+            for command, data in converse(path, packets)
+        )
+        for packets in mail.conversations
+    ]
 
 
 def command_cost(

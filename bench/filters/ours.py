@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import get_args
 
-from bench.filters.interface import Cost, Trained, command_cost, milter_cost
+from bench.filters.interface import Cost, Trained, command_cost, milter_cost, milter_flags
 from bench.mail import Labelled, class_folders
 from bench.usage import run_measured
 from bench.workload import Workload
@@ -26,7 +26,7 @@ IMPORT_NUMPY = (sys.executable, "-c", "import numpy")
 def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
     site = Site(folder)
     ham, spam = class_folders(mail, folder)
-    training = run_measured(site.argv("spamd-train", "--ham", ham, "--spam", spam))
+    training_cpu = run_measured(site.argv("spamd-train", "--ham", ham, "--spam", spam)).cpu if mail else 0
     check = site.argv("spamdctl", "check", "--json")
 
     def log_odds(files: Sequence[Path]) -> list[float]:
@@ -51,4 +51,9 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
             BULK: command_cost(check, mail, HAM_OR_SPAM, yardstick=IMPORT_NUMPY),
         }
 
-    yield Trained(training.cpu, log_odds, costs)
+    def flags(mail: Workload) -> list[bool]:
+        site.configure(dns={"resolvers": [mail.resolver]})
+        with Daemon(site):
+            return milter_flags(site.socket, mail, (b"X-Spam-Flag\0YES", b"X-Spam-Flag\0 YES"))
+
+    yield Trained(training_cpu, log_odds, costs, flags)

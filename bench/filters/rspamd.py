@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench.filters.interface import Cost, Trained, as_log_odds, milter_cost
+from bench.filters.interface import Cost, Trained, as_log_odds, milter_cost, milter_flags
 from bench.mail import Labelled
 from bench.milter_client import conversation, converse
 from bench.usage import tree_cpu
@@ -79,12 +79,19 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
             # Started afresh, so that what the training left in memory does not count.
             with _rspamd(package, folder) as rspamd:
                 bayes = milter_cost((redis, rspamd), f"unix:{socket}", mail)
-            return {BAYES: bayes, SHIPPED: _cost_as_shipped(package, folder, redis, mail)}
+            with _as_shipped(package, folder, mail) as (rspamd, milter):
+                return {BAYES: bayes, SHIPPED: milter_cost((redis, rspamd), milter, mail)}
 
-        yield Trained(training_cpu, log_odds, costs)
+        def flags(mail: Workload) -> list[bool]:
+            with _as_shipped(package, folder, mail) as (_, milter):
+                return milter_flags(milter, mail, (b"X-Spam\0",))
+
+        yield Trained(training_cpu, log_odds, costs, flags)
 
 
-def _cost_as_shipped(package: Unpacked, trained_in: Path, redis: int, mail: Workload) -> Cost:
+@contextmanager
+def _as_shipped(package: Unpacked, trained_in: Path, mail: Workload) -> Iterator[tuple[int, str]]:
+    """Its process and its milter socket, for a run on this mail."""
     if not is_private():
         raise RuntimeError(
             "rspamd as shipped calls its makers' servers, so it runs in a private network only"
@@ -105,12 +112,11 @@ def _cost_as_shipped(package: Unpacked, trained_in: Path, redis: int, mail: Work
         with _rspamd(package, folder, config):
             pass
     with _rspamd(package, folder, config) as rspamd:
-        cost = milter_cost((redis, rspamd), f"unix:{folder}/milter.sock", mail)
+        yield rspamd, f"unix:{folder}/milter.sock"
     log = read_log(folder / "rspamd.log")
     (folder / "rspamd.log").unlink()
     if log.count("R_SPF_ALLOW") < len(mail.files) / 2:
         raise RuntimeError(f"rspamd did not check the senders:\n{log[-4000:]}")
-    return cost
 
 
 @contextmanager

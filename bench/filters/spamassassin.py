@@ -1,4 +1,4 @@
-"""Debian's SpamAssassin daemon: its Bayes classifier and no other rule, with network tests off."""
+"""Debian's SpamAssassin daemon: its Bayes classifier alone, and with all its rules. Network tests are off."""
 
 import shutil
 import socket
@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from bench.filters.interface import Trained, as_log_odds, server_cost
+from bench.filters.interface import Cost, Trained, as_log_odds, server_cost
 from bench.mail import Labelled, class_folders
 from bench.usage import run_measured
+from bench.workload import Workload
 from harness.debian import ARCHITECTURE, unpack
 from harness.processes import running, wait_for_server
 
@@ -55,21 +56,35 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
     training_cpu = sum(
         run_measured([*learn, "--max-size=0", f"--{files.name}", files], env=env, user=USER, cwd=folder).cpu
         for files in class_folders(mail, folder)
+        if mail
     )
     path, log = folder / "bayes/spamd.sock", folder / "spamd.log"
-    serve = [*perl, f"{package.root}/usr/sbin/spamd", *options, "--nouser-config", "--syslog=stderr"]
+    serve = [*perl, f"{package.root}/usr/sbin/spamd", "--nouser-config", "--syslog=stderr"]
     serve += [f"--socketpath={path}", "--max-children=1", "--max-conn-per-child=1000000"]
-    with running(serve, log, env, user=USER, cwd=folder) as process:
-        wait_for_server(process, path, log)
 
-        def log_odds(file: Path) -> float:
-            return as_log_odds(float(_report(path, file.read_bytes())))
+    @contextmanager
+    def served(options: list[str]) -> Iterator[int]:
+        with running([*serve, *options], log, env, user=USER, cwd=folder) as process:
+            wait_for_server(process, path, log)
+            yield process.pid
 
-        yield Trained(
-            training_cpu,
-            lambda files: [log_odds(file) for file in files],
-            lambda mail: {DAEMON: server_cost([process.pid], log_odds, mail.files, mail.warm_up)},
-        )
+    def log_odds_of(file: Path) -> float:
+        return as_log_odds(float(_ask(path, b"REPORT", file).partition(b"\r\n\r\n")[2]))
+
+    def log_odds(files: Sequence[Path]) -> list[float]:
+        with served(options):
+            return list(map(log_odds_of, files))
+
+    def costs(mail: Workload) -> dict[str, Cost]:
+        with served(options) as pid:
+            return {DAEMON: server_cost([pid], log_odds_of, mail.files, mail.warm_up)}
+
+    def flags(mail: Workload) -> list[bool]:
+        rules = package.root / "usr/share/spamassassin"
+        with served(["--local", f"--configpath={rules}", f"--siteconfigpath={folder}/shipped"]):
+            return [b"Spam: True" in _ask(path, b"CHECK", file) for file in mail.files]
+
+    yield Trained(training_cpu, log_odds, costs, flags)
 
 
 def _configure(root: Path, folder: Path) -> None:
@@ -80,12 +95,16 @@ def _configure(root: Path, folder: Path) -> None:
     (folder / "rules/bayes.cf").write_text(RULES.format(folder=folder))
     (folder / "site/init.pre").write_text(PLUGINS.format(folder=folder))
     (folder / "site/Unrounded.pm").write_text(UNROUNDED)
+    shutil.copytree(root / "etc/spamassassin", folder / "shipped")
+    # It would learn from the mail that it is tested on.
+    (folder / "shipped/zz.cf").write_text(f"bayes_path {folder}/bayes/bayes\nbayes_auto_learn 0\n")
 
 
-def _report(path: Path, raw: bytes) -> bytes:
+def _ask(path: Path, command: bytes, file: Path) -> bytes:
+    raw = file.read_bytes()
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(path))
-        connection.sendall(b"REPORT SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (len(raw), raw))
+        connection.sendall(b"%s SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (command, len(raw), raw))
         connection.shutdown(socket.SHUT_WR)
         with connection.makefile("rb") as reply:
-            return reply.read().partition(b"\r\n\r\n")[2]
+            return reply.read()
