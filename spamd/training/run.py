@@ -240,13 +240,12 @@ class _Trainer:
         self, counted: Sequence[Label], active: Model | None, witness: Witness | None
     ) -> tuple[Model, OutOfFold]:
         try:
-            model, tested = self._fit_shared(counted)
+            return self._fit_shared(counted)
         except DataError as error:
             if active and witness and not witness.learned:
                 raise DataError(LOST_LABELS.format(active.manifest.version)) from error
             self.run = self.run._replace(sender_weights=self._sender_weights(counted))
             raise
-        return model, tested
 
     def _fit_shared(self, labels: Sequence[Label]) -> tuple[Model, OutOfFold]:
         examples, timeline = as_examples(labels, self._mail, self._sent)
