@@ -22,7 +22,7 @@ from spamd.model.stacker import signal_values
 from spamd.odds import LIKELY
 from spamd.policy.actions import Action, harshest, mildest
 from spamd.policy.costs import threshold
-from spamd.policy.rulebook import Terms
+from spamd.policy.rulebook import UserRules
 from spamd.policy.rules import Ruling, action_for, rule
 from spamd.sender.evidence import Evidence
 
@@ -170,7 +170,7 @@ class Engine:
         return Outcome(recipient, action, log_odds, ruling.required, reasons)
 
     def _capped(
-        self, ruling: Ruling, terms: Terms, scored: Scored, recipient: str
+        self, ruling: Ruling, terms: UserRules, scored: Scored, recipient: str
     ) -> tuple[Action, tuple[str, ...]]:
         """The action, as far as the site allows it and the evidence bears it, and the guard's reason."""
         if ruling.action is Action.ACCEPT:
@@ -195,7 +195,7 @@ class Engine:
             return Action.TAG, ("OWNER_UNKNOWN",)
         return action, ()
 
-    def _earned(self, terms: Terms, log_odds: float) -> Action:
+    def _earned(self, terms: UserRules, log_odds: float) -> Action:
         return action_for(log_odds, self.config.profiles.named(terms.profile))
 
 

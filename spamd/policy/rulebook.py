@@ -24,7 +24,7 @@ from spamd.users import SITE
 _BY_HARSHNESS: tuple[ProfileName, ...] = ("cautious", "average", "aggressive")
 
 
-class Terms(NamedTuple):
+class UserRules(NamedTuple):
     """All that a ruling depends on, beside the score and the user's corrections."""
 
     profile: ProfileName
@@ -92,27 +92,27 @@ class Rulebook:
         except SpamdError as error:
             return self._ranked(entries_for(origin, self._prefix_lengths), [])._replace(fault=error)
 
-    def terms(self, matches: Matches, recipient: str = "", user: str = "") -> Terms:
+    def terms(self, matches: Matches, recipient: str = "", user: str = "") -> UserRules:
         """`user` is one of the recipient's owners. With neither, the site's terms."""
         address = plain_address(recipient)
         base, domain = self._directory.without_extension(address), f"@{domain_of(address)}"
         profile = self.profile(recipient, user)
         for name in (address, base, domain):
             if name in self._traps or name in self._unfiltered:
-                return Terms(profile, "trap" if name in self._traps else "unfiltered")
+                return UserRules(profile, "trap" if name in self._traps else "unfiltered")
         if not matches.by_scope:
-            return Terms(profile)
+            return UserRules(profile)
         found = matches.of(address) if address != base else []
         found += matches.of(base, *self._directory.names(user or base)) if address else []
         if not found and self.awaits_owner(address) and matches.is_allowed_by_a_user():
             # It may be theirs, and so counts as shared with them.
-            return Terms(profile, "allow")
+            return UserRules(profile, "allow")
         ignored = False
         for _, entry, holds in (*found, *matches.of(domain), *matches.of(SITE)):
             if holds or entry.kind == "block":
-                return Terms(profile, entry.kind, entry.scope not in (domain, SITE), ignored)
+                return UserRules(profile, entry.kind, entry.scope not in (domain, SITE), ignored)
             ignored = True
-        return Terms(profile, allow_ignored=ignored)
+        return UserRules(profile, allow_ignored=ignored)
 
     def awaits_owner(self, recipient: str) -> bool:
         return self._directory.awaits_answer(recipient)

@@ -8,7 +8,7 @@ from spamd.config.policy import Costs
 from spamd.odds import LIKELY
 from spamd.policy.actions import Action, harshest
 from spamd.policy.costs import threshold
-from spamd.policy.rulebook import Terms
+from spamd.policy.rulebook import UserRules
 
 REASONS = {
     "GTUBE": "holds the GTUBE test string",
@@ -46,7 +46,7 @@ def action_for(log_odds: float, costs: Costs) -> Action:
 
 def rule(
     config: Config,
-    terms: Terms,
+    terms: UserRules,
     log_odds: float | None,
     correction: Literal["ham", "spam"] | None = None,
     gtube: bool = False,

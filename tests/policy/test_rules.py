@@ -3,7 +3,7 @@ import math
 import pytest
 
 from spamd.config import Config
-from spamd.policy.rulebook import Terms
+from spamd.policy.rulebook import UserRules
 from spamd.policy.rules import rule
 
 CERTAIN = 20.0
@@ -19,8 +19,8 @@ CERTAIN = 20.0
 )
 def test_profiles(profile, actions):
     scores = [math.log(chance / (1 - chance)) for chance in (0.5, 0.89, 0.998, 0.9991)]
-    assert [rule(Config(), Terms(profile), score).action for score in scores] == actions.split()
-    assert rule(Config(), Terms(profile), None, gtube=True).action == actions.split()[-1]
+    assert [rule(Config(), UserRules(profile), score).action for score in scores] == actions.split()
+    assert rule(Config(), UserRules(profile), None, gtube=True).action == actions.split()[-1]
 
 
 @pytest.mark.parametrize(
@@ -42,12 +42,12 @@ def test_profiles(profile, actions):
     ],
 )
 def test_lists_and_corrections(terms, score, correction, expected, by_score):
-    ruling = rule(Config(), Terms("average", **terms), score, correction)
+    ruling = rule(Config(), UserRules("average", **terms), score, correction)
     assert [ruling.action, *ruling.reasons] == expected.split()
     assert ruling.by_score is by_score
 
 
 @pytest.mark.parametrize(("score", "action"), [(1.5, "accept"), (2.5, "quarantine")])
 def test_with_no_model_even_the_aggressive_profile_needs_likely_spam(score, action):
-    ruling = rule(Config(), Terms("aggressive"), score, has_model=False)
+    ruling = rule(Config(), UserRules("aggressive"), score, has_model=False)
     assert (ruling.action, round(ruling.required, 1)) == (action, 2.2)
