@@ -27,7 +27,7 @@ from spamd.model import Model
 from spamd.model.history import History
 from spamd.model.layers import Layer, Layers
 from spamd.model.sender_prior import STARTING, Prior
-from spamd.policy.lists import Origin
+from spamd.policy.lists import ClaimedSender
 from spamd.policy.rulebook import Matches, Rulebook
 from spamd.recipients import Directory
 from spamd.sender.evidence import Evidence
@@ -103,7 +103,7 @@ class Recall:
             sender = sender or parsed.headers.get("return-path").strip("<> ")
         known, evidence = self._known(), reconciled(evidence, parsed, sent)
         history = history_of(keys, evidence, sent, known)
-        origin = Origin(
+        origin = ClaimedSender(
             parsed.senders, sender, parsed.list_id, envelope.client, evidence, history.unusually_unsigned
         )
         matches = self.rulebook.matches(origin)

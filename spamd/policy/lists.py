@@ -13,7 +13,7 @@ _MOST_AUTHORS = 16
 _MOST_LABELS = 8
 
 
-class Origin(NamedTuple):
+class ClaimedSender(NamedTuple):
     """Whom a message says that it is from, and what bears that out."""
 
     authors: tuple[str, ...] = ()
@@ -25,7 +25,7 @@ class Origin(NamedTuple):
     always_authenticates: bool = False
 
 
-def entries_for(origin: Origin, prefix_lengths: Iterable[int]) -> dict[str, bool]:
+def entries_for(origin: ClaimedSender, prefix_lengths: Iterable[int]) -> dict[str, bool]:
     """The entries that name this message, the most specific first, and whether an allow entry holds."""
     evidence = origin.evidence
     authors = [_address(author) for author in origin.authors[:_MOST_AUTHORS]]

@@ -8,7 +8,7 @@ from spamd.config import Config
 from spamd.config.entries import plain_address
 from spamd.config.policy import PolicySection, ProfileName, RecipientRules
 from spamd.errors import SpamdError
-from spamd.policy.lists import Origin, entries_for
+from spamd.policy.lists import ClaimedSender, entries_for
 from spamd.recipients.addresses import domain_of
 from spamd.recipients.directory import Directory, RecentAnswers
 from spamd.store.lists import (
@@ -80,7 +80,7 @@ class Rulebook:
         self._traps = frozenset(config.policy.spam_traps)
         self._unfiltered = frozenset(config.policy.never_filter)
 
-    def matches(self, origin: Origin) -> Matches:
+    def matches(self, origin: ClaimedSender) -> Matches:
         """Ask once for each message."""
         if self._recent is None:
             return self._ranked(entries_for(origin, self._prefix_lengths), [])

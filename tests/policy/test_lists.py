@@ -6,14 +6,14 @@ from spamd.config import load_config
 from spamd.config.entries import entry_from
 from spamd.errors import ConfigError, DataError, NotPermittedError
 from spamd.policy import preferences
-from spamd.policy.lists import Origin
+from spamd.policy.lists import ClaimedSender
 from spamd.policy.rulebook import Rulebook
 from spamd.recipients import Directory, directory
 from spamd.sender.evidence import Evidence
 from spamd.store.database import database_path, writing
 from spamd.store.directory import Ownership, change_directory
 
-ANN = Origin(("ann+news@mail.example.net",), "bounce@esp.example", "talk.lists.example", "192.0.2.7")
+ANN = ClaimedSender(("ann+news@mail.example.net",), "bounce@esp.example", "talk.lists.example", "192.0.2.7")
 BOB, CAROL = "bob@example.org", "carol@example.org"
 ALIASES = {"sales@example.org": (BOB,), "team@example.org": (BOB, CAROL), "bob-ray@example.org": (CAROL,)}
 
@@ -96,7 +96,7 @@ def test_what_an_entry_matches(site, in_config):
 
 @pytest.mark.parametrize("author", ["ann@bücher.example", "ann@xn--bcher-kva.example."])
 def test_a_domain_matches_in_either_script(site, author):
-    assert listed(config_of(site, block=["bücher.example"]), Origin((author,))) == "block"
+    assert listed(config_of(site, block=["bücher.example"]), ClaimedSender((author,))) == "block"
 
 
 FAILED = Evidence(("dmarc_fail",), from_unauthenticated=True)
@@ -139,7 +139,7 @@ def test_the_nearest_list_and_the_most_specific_entry_win(site):
         recipients={"@example.org": {"block": ["192.0.2.7"]}, BOB: {"allow": ["*.example.net"]}},
     )
     assert listed(config, recipient="x@example.com") == "allow"
-    assert listed(config, Origin(("x@example.net",)), "x@example.com") == "block"
+    assert listed(config, ClaimedSender(("x@example.net",)), "x@example.com") == "block"
     assert listed(config, recipient=CAROL) == "block"
     assert listed(config, recipient="Bob+x@example.org") == "allow"
     assert listed(config, ANN._replace(evidence=FAILED)) == "block"
