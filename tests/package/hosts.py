@@ -3,6 +3,7 @@
 import http.client
 import imaplib
 import json
+import re
 import smtplib
 import ssl
 from contextlib import closing
@@ -29,7 +30,7 @@ chown -R alice: /home/alice
 _POSTFIX_AND_DOVECOT = """\
 printf 'sales@example.org alice\\nann@example.org alice\\n' > /etc/postfix/virtual
 chmod 600 /etc/postfix/virtual
-postconf -e mydestination=example.org mailbox_transport=lmtp:unix:private/dovecot \\
+postconf -e mydestination=example.org myorigin=example.org mailbox_transport=lmtp:unix:private/dovecot \\
     virtual_alias_maps=texthash:/etc/postfix/virtual smtpd_peername_lookup=no
 cat > /etc/dovecot/local.conf <<END
 mail_location = maildir:~/Maildir
@@ -136,7 +137,7 @@ class Host(Container):
                 answer = web.getresponse()
                 text = answer.read().decode()
                 if not answer.getheader("Location"):
-                    return answer.status, text
+                    return answer.status, " ".join(re.sub("<[^>]*>", " ", text).split())
                 url = urlsplit(answer.getheader("Location"))
                 headers.setdefault("Cookie", answer.getheader("Set-Cookie", "").partition(";")[0])
         raise AssertionError(f"{link} leads to no page")

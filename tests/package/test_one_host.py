@@ -22,6 +22,7 @@ apt-get install sendmail
 sed -i 's/Port=smtp, Addr=127.0.0.1/Port=smtp/' /etc/mail/sendmail.mc
 sed -i "/^MAILER_DEFINITIONS/i FEATURE(\\`accept_unresolvable_domains')dnl\\nFEATURE(\\`nocanonify')dnl" \\
     /etc/mail/sendmail.mc
+sed -i '/^Connect:192.0.2/d' /etc/mail/access
 echo example.org >> /etc/mail/local-host-names
 sendmailconfig --no-reload </dev/null
 systemctl restart sendmail
