@@ -14,7 +14,7 @@ import click
 from spamd.cli.running import current_config, may_write, warn
 from spamd.config import Config
 from spamd.errors import DataError, NotPermittedError
-from spamd.learning.reports import LabelReport, Result
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.submission import Request, submit
 from spamd.mail.mailboxes import StoredMessage, read_mail
 from spamd.mail.mailboxes.roles import role_of
@@ -90,7 +90,7 @@ def command(
             (each.source, submit(config, Request(label, len(each.raw), user, source, is_bulk), each.raw))
             for each in messages
         )
-    counts = Counter[Result]()
+    counts = Counter[LabelResult]()
     for name, result in results:
         counts[result] += 1
         if not is_bulk:
@@ -98,7 +98,7 @@ def command(
     if is_bulk:
         for result, count in counts.most_common():
             click.echo(f"{count:,} {result.format(label=label)}")
-    return os.EX_DATAERR if counts.keys() == {Result.NOT_MAIL} else os.EX_OK
+    return os.EX_DATAERR if counts.keys() == {LabelResult.NOT_MAIL} else os.EX_OK
 
 
 def _unwrapped(wrappers: Iterable[StoredMessage]) -> Iterator[StoredMessage]:
@@ -114,7 +114,7 @@ def _unwrapped(wrappers: Iterable[StoredMessage]) -> Iterator[StoredMessage]:
 
 def _record(
     config: Config, ids: Iterable[str], messages: Iterable[StoredMessage], report: LabelReport
-) -> Iterator[tuple[str, Result]]:
+) -> Iterator[tuple[str, LabelResult]]:
     # Dovecot starts this command for each message that is moved, and going by the socket needs no numpy.
     from spamd.learning.events import record_all, record_by_id
 

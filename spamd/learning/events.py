@@ -18,7 +18,7 @@ from spamd.engine import Decision
 from spamd.engine.reputation import about_our_mail, forgery_keys, keys_of, reconciled
 from spamd.errors import NoInputError
 from spamd.features import TOKENIZER_VERSION, Features, ParsedMessage, extract
-from spamd.learning.reports import LabelReport, Result
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.words import Person, last_words, people, speaks_for_all, strongest
 from spamd.mail.headers import read_headers
 from spamd.mail.identity import identity
@@ -44,7 +44,7 @@ class _Prepared(NamedTuple):
     event: LabelEvent
     # Unless this reader has read it before: the message, and its sketch.
     fresh: tuple[CachedMessage, bytes] | None = None
-    refusal: Result | None = None
+    refusal: LabelResult | None = None
 
 
 class _Verdict(NamedTuple):
@@ -57,7 +57,7 @@ class _Verdict(NamedTuple):
 
 def record_all(
     db: Database, config: Config, reports: Iterable[tuple[StoredMessage, LabelReport]], now: float
-) -> Iterator[tuple[str, Label, Result]]:
+) -> Iterator[tuple[str, Label, LabelResult]]:
     """Gives each message's source, label and result once it is committed."""
     reader, directory = reader_version(config), Directory(config)
     prepared = (_prepare(db, config, reader, message, report, now) for message, report in reports)
@@ -87,7 +87,9 @@ def record_review(
         list(record_all(db, config, reports, now))
 
 
-def record_by_id(db: Database, config: Config, message_id: str, report: LabelReport, now: float) -> Result:
+def record_by_id(
+    db: Database, config: Config, message_id: str, report: LabelReport, now: float
+) -> LabelResult:
     """For a labelled message of which only the features are left. The start of its identity is enough."""
     found = identities_like(db, bytes.fromhex(message_id))
     if len(found) != 1:
@@ -102,14 +104,14 @@ def reader_version(config: Config) -> ReaderVersion:
     return ReaderVersion(TOKENIZER_VERSION, crc32(msgspec.json.encode(trusted)) if any(trusted) else 0)
 
 
-def refusal_of(parsed: ParsedMessage, label: Label) -> Result | None:
+def refusal_of(parsed: ParsedMessage, label: Label) -> LabelResult | None:
     """Why this message must not be learned, if it must not."""
     if parsed.features.gtube:
-        return Result.GTUBE
+        return LabelResult.GTUBE
     # Only as ham, or spam could escape its label by posing as a digest.
     if label == "ham" and parsed.headers.get("from").startswith(f"{DIGEST_SENDER} <"):
-        return Result.DIGEST
-    return None if parsed.headers.fields else Result.NOT_MAIL
+        return LabelResult.DIGEST
+    return None if parsed.headers.fields else LabelResult.NOT_MAIL
 
 
 def as_scored(
@@ -185,17 +187,17 @@ def _prepare(
     return _Prepared(message.source, event, (cached, features.sketch))
 
 
-def _record(db: Database, event: LabelEvent, directory: Directory, location: str) -> Result:
+def _record(db: Database, event: LabelEvent, directory: Directory, location: str) -> LabelResult:
     earlier = events.events_about(db, event.identity)
     person = people(directory, {each.user for each in (event, *earlier)})
     own = [each for each in earlier if person(each.user) == person(event.user)]
     before = _label_for(event.user, earlier, person)
     if event.label == "forget" and (before is None or not (own or event.user == SITE)):
-        return Result.UNKNOWN
+        return LabelResult.UNKNOWN
     # What is pending review no longer waits for the admin once its source has said the opposite.
     pending = [each for each in own if each.state == "pending review" and each.source == event.source]
     if pending and pending[-1].label == event.label:
-        return Result.PENDING
+        return LabelResult.PENDING
     events.delete_events(db, (each.id for each in pending))
     earlier, own = ([each for each in some if each not in pending] for some in (earlier, own))
 
@@ -208,16 +210,16 @@ def _record(db: Database, event: LabelEvent, directory: Directory, location: str
     return _result(event, before, _label_for(event.user, earlier, person))
 
 
-def _result(event: LabelEvent, before: Label | None, after: Label | None) -> Result:
+def _result(event: LabelEvent, before: Label | None, after: Label | None) -> LabelResult:
     if event.label == "forget":
-        return Result.FORGOTTEN
+        return LabelResult.FORGOTTEN
     if event.authority == Authority.AUTOLEARN:
-        return Result.AUTOLEARNED
+        return LabelResult.AUTOLEARNED
     if after != event.label:
-        return Result.OVERRULED
+        return LabelResult.OVERRULED
     if before is None:
-        return Result.LEARNED
-    return Result.KNOWN if before == after else Result.RELABELLED
+        return LabelResult.LEARNED
+    return LabelResult.KNOWN if before == after else LabelResult.RELABELLED
 
 
 def _label_for(user: str, about: Sequence[LabelEvent], person: Person) -> Label | None:

@@ -16,7 +16,7 @@ class LabelReport(NamedTuple):
     unread: bool = False
 
 
-class Result(StrEnum):
+class LabelResult(StrEnum):
     """Each value reads well after a message's name or a number of messages."""
 
     LEARNED = "learned as {label}"

@@ -16,7 +16,7 @@ from spamd.config.fields import DAY
 from spamd.errors import DataError, NotPermittedError, SpamdError, TemporaryError
 from spamd.learning import submission
 from spamd.learning.events import record_all
-from spamd.learning.reports import LabelReport, Result
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.submission import Receipt, Request, short_address, socket_path
 from spamd.mail.mailboxes import StoredMessage
 from spamd.mail.mailboxes.folders import Report
@@ -109,7 +109,7 @@ class LearnServer:
             )
         return user_name(login)
 
-    def _record(self, request: Request, raw: bytes, user: str) -> Result:
+    def _record(self, request: Request, raw: bytes, user: str) -> LabelResult:
         config, now = self.config, time.time()
         report = LabelReport(request.label, user, request.source, now, "bulk" if request.bulk else "said")
         with self._reading_mail, writing(config, submission.TIMEOUT_SECONDS / 2) as db:

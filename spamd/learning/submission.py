@@ -15,7 +15,7 @@ import msgspec
 
 from spamd.config import Config
 from spamd.errors import SpamdError, TemporaryError, UnavailableError
-from spamd.learning.reports import Result
+from spamd.learning.reports import LabelResult
 from spamd.mail.mailboxes.opening import closed_after
 from spamd.store.events import Label
 
@@ -34,7 +34,7 @@ class Request(msgspec.Struct, frozen=True):
 
 
 class Receipt(msgspec.Struct, frozen=True):
-    result: Result | None = None
+    result: LabelResult | None = None
     error: str = ""
     exit_status: int = os.EX_OK
 
@@ -54,7 +54,7 @@ def short_address(path: Path) -> Iterator[str]:
         yield f"/proc/self/fd/{folder}/{path.name}"
 
 
-def submit(config: Config, request: Request, raw: bytes) -> Result:
+def submit(config: Config, request: Request, raw: bytes) -> LabelResult:
     path = socket_path(config)
     with socket.socket(socket.AF_UNIX) as connection:
         connection.settimeout(TIMEOUT_SECONDS)

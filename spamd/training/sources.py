@@ -15,7 +15,7 @@ from spamd.config import Config
 from spamd.errors import DataError, NoInputError
 from spamd.learning.events import reader_version, record_all
 from spamd.learning.outgoing import sent_copy_keys
-from spamd.learning.reports import LabelReport, Result
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.mail.headers import read_headers
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import (
@@ -53,7 +53,7 @@ Scan = dict[str, set[str]]
 class Intake:
     """What one run found."""
 
-    results: Counter[tuple[str, Result]] = field(default_factory=Counter)
+    results: Counter[tuple[str, LabelResult]] = field(default_factory=Counter)
     missing_paths: int = 0
     empty_paths: list[Path] = field(default_factory=list)
     left_out: list[str] = field(default_factory=list)
@@ -130,10 +130,10 @@ class Sources:
 
     def _record(self, reports: Reports) -> None:
         for source, label, result in record_all(self.db, self.config, reports, self.now):
-            if result is Result.NOT_MAIL:
+            if result is LabelResult.NOT_MAIL:
                 self.report(f"{source}: {result}")
             else:
-                self.intake.results["" if result is Result.AUTOLEARNED else label, result] += 1
+                self.intake.results["" if result is LabelResult.AUTOLEARNED else label, result] += 1
             self.on_message()
 
     def _held_reports(self, known: set[str], found: set[str]) -> Reports:

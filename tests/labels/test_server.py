@@ -9,7 +9,7 @@ from harness import samples
 from spamd.cli import learn
 from spamd.errors import SpamdError, UnavailableError
 from spamd.learning import server, submission
-from spamd.learning.reports import Result
+from spamd.learning.reports import LabelResult
 from spamd.learning.server import LearnServer
 from spamd.learning.submission import Request, socket_path, submit
 from spamd.store.database import reading
@@ -72,7 +72,7 @@ def test_both_doors_record_the_same(serving, monkeypatch, user, source, count):
 
 
 def test_tagged_mail_that_a_client_moves_to_junk_is_still_only_autolearn(serving):
-    assert send(serving, delivered(MAIL, "spam"), user="alice", source="imap") is Result.AUTOLEARNED
+    assert send(serving, delivered(MAIL, "spam"), user="alice", source="imap") is LabelResult.AUTOLEARNED
     assert serving.label(MAIL) is None
 
 
@@ -92,7 +92,7 @@ def test_a_malformed_request_is_refused_and_the_next_is_served(serving, request_
         connection.sendall(request_bytes)
         connection.shutdown(socket.SHUT_WR)
         assert b"the request was not taken" in connection.recv(4096)
-    assert send(serving) is Result.LEARNED
+    assert send(serving) is LabelResult.LEARNED
 
 
 def test_idle_connections_hold_up_nobody(serving, monkeypatch):
@@ -100,7 +100,7 @@ def test_idle_connections_hold_up_nobody(serving, monkeypatch):
     with ExitStack() as idle:
         for _ in range(20):
             idle.enter_context(socket.socket(socket.AF_UNIX)).connect(str(socket_path(serving.config)))
-        assert send(serving) is Result.LEARNED
+        assert send(serving) is LabelResult.LEARNED
 
 
 def test_size_and_number_are_limited(serving, monkeypatch):
@@ -112,7 +112,7 @@ def test_size_and_number_are_limited(serving, monkeypatch):
         send(serving, raw, user="alice")
     with pytest.raises(SpamdError, match="which is the limit"):
         send(serving, user="alice")
-    assert send(serving, user="bob") is Result.LEARNED
+    assert send(serving, user="bob") is LabelResult.LEARNED
 
 
 def test_without_the_daemon_the_caller_is_told_what_to_do(learner):
