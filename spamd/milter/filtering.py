@@ -21,7 +21,7 @@ from spamd.milter.transaction import Recipient, Transaction, Trust, encodable
 from spamd.policy.actions import Action
 from spamd.quarantine.holding import Copy, Holder
 from spamd.quarantine.maildir import Record
-from spamd.quarantine.sending import redeem_claim
+from spamd.quarantine.sending import CLAIM_HEADER, redeem_claim
 from spamd.sender.checker import Checker
 from spamd.sender.findings import Findings
 
@@ -96,10 +96,13 @@ class Filter:
         return reply
 
     def _let_release_through(self, context: Context, mail: Transaction) -> bool:
-        """Whether it is our own quarantine that sends this."""
+        """Whether it is the site's own quarantine that sends this."""
         leftovers = redeem_claim(self.config, mail.addresses, mail.spool.reader())
+        # The next host may be one of ours, and needs the pass.
+        goes_on = self.config.database and not all(to.has_mailbox_here for to in mail.recipients)
         for name, index in leftovers:
-            context.chgheader(name, index, None)
+            if not (goes_on and name == CLAIM_HEADER):
+                context.chgheader(name, index, None)
         if leftovers:
             self._events.send(Released())
             log(f"{mail.queue_id}: released {_parties(mail)}")

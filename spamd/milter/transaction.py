@@ -63,6 +63,10 @@ class Recipient(NamedTuple):
     def text(self) -> str:
         return encodable(self.address)
 
+    @property
+    def has_mailbox_here(self) -> bool:
+        return _LOCAL_MAILER.search(self.mailer) is not None
+
 
 class Spool:
     """One message, whole: in memory while it is small, then in a private file that has no name."""
@@ -221,7 +225,7 @@ class Trust:
     def is_local(self, recipient: Recipient, mail: Transaction) -> bool:
         domain = recipient.address.rpartition("@")[2].lower()
         return (
-            _LOCAL_MAILER.search(recipient.mailer) is not None
+            recipient.has_mailbox_here
             # Postfix's `relay` serves a gateway's own domains; Sendmail's is the smart host.
             or (recipient.mailer == "relay" and mail.peer.is_postfix)
             or domain in self._domains

@@ -1,7 +1,8 @@
 """The one way by which releases, digests and split copies come back in: SMTP to `quarantine.smtp`.
 
 There they pass the site's milters and content filter like all mail. Ours lets each through by its claim: a
-random header that names a private file, which exists during the hand-over alone and is good once.
+random header that names a private file, which exists during the hand-over alone and is good once. On a
+site of several hosts the header also holds a pass, for those that the mail is relayed to.
 
 Mail from this machine is what DKIM signers sign, and held mail may forge our domain. So we pose as its real
 client where the MTA allows that, and our milter takes off any signature that was added on the way.
@@ -29,6 +30,7 @@ from spamd.config.sockets import host_and_port
 from spamd.errors import TemporaryError
 from spamd.quarantine.layout import ledger_of
 from spamd.quarantine.maildir import Record
+from spamd.quarantine.passes import is_valid_pass, new_pass
 from spamd.safeio import make_folder, write_file
 from spamd.text import printable
 
@@ -106,28 +108,49 @@ def send(
 
 
 def redeem_claim(config: Config, recipients: Sequence[str], message: BinaryIO) -> list[tuple[str, int]]:
-    """Nothing unless this is mail that we are sending; else the headers to delete, by name and number."""
+    """Nothing unless the site is sending this mail; else the headers to delete, by name and number."""
     try:
         message.seek(0)
-        fields = [each for each in _fields(message) if each[0] in (CLAIM_HEADER.lower(), _SIGNATURE.lower())]
-        token = next((_value(field) for name, field in fields if name == CLAIM_HEADER.lower()), b"")
-        if not re.fullmatch(rb"[0-9a-f]{32}", token):
+        wanted = (CLAIM_HEADER.lower(), _SIGNATURE.lower(), "subject")
+        fields = [each for each in _fields(message) if each[0] in wanted]
+        header = next((field for name, field in fields if name == CLAIM_HEADER.lower()), b"")
+        token, *words = header.partition(b":")[2].split() or [b""]
+        claim = _take_claim(config, token, recipients)
+        if not (claim or is_valid_pass(config, words, recipients, _subjects(fields), message)):
             return []
-        path = claims_of(config) / token.decode()
-        claim = msgspec.json.decode(path.read_bytes(), type=_Claim)
-        if time.time() > claim.expires or not _hashed(recipients) <= claim.recipients:
-            return []
-        path.unlink()
-    except (OSError, msgspec.DecodeError):
+    except OSError:
         return []
     seen, unwanted = Counter[str](), []
     for name, field in fields:
         seen[name] += 1
         if name == CLAIM_HEADER.lower():
             unwanted.append((CLAIM_HEADER, seen[name]))
-        elif _hash(_value(field)) not in claim.signatures:
+        elif name == _SIGNATURE.lower() and claim and _hash(_value(field)) not in claim.signatures:
             unwanted.append((_SIGNATURE, seen[name]))
     return unwanted[::-1]
+
+
+def _take_claim(config: Config, token: bytes, recipients: Sequence[str]) -> _Claim | None:
+    if re.fullmatch(rb"[0-9a-f]{32}", token):
+        with suppress(OSError, msgspec.DecodeError):
+            path = claims_of(config) / token.decode()
+            claim = msgspec.json.decode(path.read_bytes(), type=_Claim)
+            if time.time() <= claim.expires and _hashed(recipients) <= claim.recipients:
+                path.unlink()
+                return claim
+    return None
+
+
+def _subjects(fields: Iterable[tuple[str, bytes]]) -> list[bytes]:
+    return [_value(field) for name, field in fields if name == "subject"]
+
+
+def _claim_header(config: Config, claim: Path, recipients: Sequence[str], message: BinaryIO) -> list[bytes]:
+    """Its lines."""
+    start = message.tell()
+    words = new_pass(config, recipients, _subjects(_fields(message)), message)
+    message.seek(start)
+    return [f"{CLAIM_HEADER}: {claim.name}\n".encode(), *(b" %b\n" % word for word in words)]
 
 
 def claims_of(config: Config) -> Path:
@@ -215,7 +238,7 @@ def _session(
                 refused = _envelope(smtp, sender, recipients, message)
                 unwelcome = list(refused) if posing else []
                 if taken := [recipient for recipient in recipients if recipient not in refused]:
-                    reply = _content(smtp, chain([f"{CLAIM_HEADER}: {claim.name}\n".encode()], message))
+                    reply = _content(smtp, chain(_claim_header(config, claim, taken, message), message))
                     refused |= {} if reply.accepted else dict.fromkeys(taken, reply)
                 with suppress(OSError):
                     smtp.quit()

@@ -4,13 +4,16 @@ It is a SQLite database of the usual format, with few of its rows. Triggers list
 and those alone are fetched again, unless the list does not reach back far enough.
 """
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from spamd.config import Config
-from spamd.store.database import Database, copy_folder, writing
+from spamd.errors import SpamdError
+from spamd.store.database import Database, copy_folder, reading, writing
 from spamd.store.erasure import purge_deleted
 
 _LISTED_HOURS = 6
+_BRIEF_SECONDS = 1
 
 
 class _Copied(NamedTuple):
@@ -62,6 +65,14 @@ def refresh_copy(config: Config, shared: Database) -> None:
             local.execute("INSERT INTO copied VALUES (?, ?)", latest)
         if before.epoch.split()[:2] not in ([], latest.epoch.split()[:2]):
             purge_deleted(local)  # A user may have been erased.
+
+
+def site_secret(config: Config) -> bytes | None:
+    """The site's random id, which its hosts alone know. None on a single host, or while there is no copy."""
+    if config.database:
+        with suppress(SpamdError, OSError), reading(copy_folder(config), _BRIEF_SECONDS) as local:
+            return _position_of(local).epoch.partition(" ")[0].encode() or None
+    return None
 
 
 def _position_of(local: Database) -> _Position:

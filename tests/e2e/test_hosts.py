@@ -1,13 +1,19 @@
 """Two daemons, each behind its own Postfix, on one PostgreSQL."""
 
 import json
+import re
 import shutil
+from functools import partial
 
 from harness import samples
+from harness.mta import DOMAIN
+from harness.postfix import Postfix
 from harness.postgres import PASSWORD, Line
 from harness.processes import scratch_folder, wait_until
 from harness.rig import rigged, status_of
 from harness.site import Site
+from spamd.config import load_config
+from spamd.quarantine.index import Index, Selection
 
 
 def test_the_second_host_filters_while_cut_off_and_its_mail_outlives_it(trained_site, postgres):
@@ -47,3 +53,32 @@ def test_the_second_host_filters_while_cut_off_and_its_mail_outlives_it(trained_
         assert "As it would be scored now" in explained
         first.ctl("quarantine", "release", message_id)
         assert len(one.mta.delivered()) == 1
+
+
+def test_a_release_from_a_host_that_only_relays_passes_the_next_host_unchanged_only(trained_site, postgres):
+    url, first = postgres.empty_database(), trained_site
+    first.configure(database=url, quarantine={"min_free_megabytes": 0})
+    first.ctl("move")
+    spam = samples.gtube() + b"a line that Postfix folds " * 50 + b"\n"
+    with rigged(first) as one, scratch_folder() as folder:
+        second = Site(folder, database=url, quarantine={"min_free_megabytes": 0})
+        # What it would relay ends in a mailbox, from which we carry it on.
+        relaying = {"virtual_mailbox_domains": "", "relay_domains": DOMAIN, "relay_transport": "outside"}
+        with rigged(second, partial(Postfix, settings=relaying)) as two:
+            two.await_log(" in use")
+            two.mta.send(spam)
+            (held,) = wait_until(
+                lambda: list(Index(load_config(second.config_path)).entries(Selection())), "it"
+            )
+            second.ctl("quarantine", "release", held.id)
+            (relayed,) = two.mta.delivered()
+
+        relayed = re.sub(rb"(?m)^(Delivered-To|X-Original-To|Return-Path):.*\n", b"", relayed)
+        copy = one.deliver(relayed.replace(b"folds a line", b"folds\n a line"))
+        assert b"X-Quarantine-Claim" in relayed
+        assert not re.search(rb"X-Quarantine-Claim|X-Spam-", copy)
+
+        one.mta.send(relayed, recipients=[f"bob@{DOMAIN}"])
+        one.mta.send(relayed + b"and more\n")
+        one.mta.send(relayed.replace(b"Subject:", b"Subject: Buy"))
+        assert one.mta.delivered() == []
