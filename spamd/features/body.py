@@ -57,7 +57,7 @@ def read_body(message: Message, was_cut: bool, unquoted: bool) -> Body:
     texts = [text for part, text in shown if part.role is not Role.ATTACHED]
     files = [text for part, text in shown if part.role is Role.ATTACHED]
     body.links += [Link(url, "") for url in message.file_links]
-    if files and sum(map(len, texts)) < _SHORT_TEXT:
+    if with_files := bool(files) and sum(map(len, texts)) < _SHORT_TEXT:
         texts += files
 
     if sum(map(len, texts)) > TEXT_LIMIT:
@@ -79,6 +79,8 @@ def read_body(message: Message, was_cut: bool, unquoted: bool) -> Body:
         pieces = _outermost([text for part, text in shown if part.role is Role.BODY and part.is_html])
     else:
         pieces = []
+    if not body.cut and (with_files or any(part.role is Role.FORWARDED for part in parts)):
+        pieces.append("\n".join([text for part, text in shown if part.role is Role.BODY]))
     pieces += [
         without_blank_padding(text)[: TEXT_LIMIT // _MOST_EXCERPT_SOURCES] for text in _outermost(files)
     ]

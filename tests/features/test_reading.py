@@ -351,3 +351,11 @@ def test_no_main_header_is_lost_or_doubled_where_a_long_block_is_cut(whole):
 
 def test_a_long_name_hides_no_address():
     assert extract(b'From: "%s" <ann@example.org>\n\n' % (b"Ann " * 3000)).sender == "ann@example.org"
+
+
+def test_an_enclosed_message_cannot_drown_the_text_beside_it():
+    raw = (
+        b"Content-Type: multipart/mixed; boundary=b\n\n--b\n\ncheap pills\n"
+        b"--b\nContent-Type: message/rfc822\n\nSubject: minutes\n\nof our meeting\n--b--\n"
+    )
+    assert [terms.words for terms in extract(raw).excerpt_terms] == [[b"cheap", b"pills"]]
