@@ -9,7 +9,7 @@ from spamd.mail.decoding import decode_words
 from spamd.mail.domains import registered_domain
 from spamd.mail.headers import Headers
 from spamd.mail.lookalikes import domain_skeleton, name_skeleton
-from spamd.store.backlog import Unshared, add_to_backlog
+from spamd.store.backlog import BacklogFile, add_to_backlog
 from spamd.store.database import writing
 from spamd.store.history import as_author, authored_key, key_of, record_sent
 
@@ -54,7 +54,7 @@ def sent_copy_keys(headers: Headers) -> list[int]:
 
 def record_outgoing(config: Config, keys: Iterable[int], now: float) -> None:
     if config.database:
-        add_to_backlog(config, Unshared(sent=list(keys), time=now))
+        add_to_backlog(config, BacklogFile(sent=list(keys), time=now))
         return
     with writing(config, _TIMEOUT_SECONDS) as db, db.transaction():
         record_sent(db, keys, now, now)

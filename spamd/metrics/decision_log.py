@@ -17,7 +17,7 @@ from spamd.engine.decision import Decision, Outcome
 from spamd.policy.actions import Action
 from spamd.recipients import Directory
 from spamd.recipients.addresses import USUAL_DELIMITER, domain_of, without_extension
-from spamd.store.backlog import Unshared, add_to_backlog
+from spamd.store.backlog import BacklogFile, add_to_backlog
 from spamd.store.database import Database, database_path, reading, writing
 from spamd.store.decisions import (
     FAR_FUTURE,
@@ -93,7 +93,7 @@ class DecisionLog:
                 return
             try:
                 if config.database:
-                    add_to_backlog(config, Unshared(_rows_and_keys(config, batch)))
+                    add_to_backlog(config, BacklogFile(_rows_and_keys(config, batch)))
                     return
                 with writing(config, timeout=_LOCK_SECONDS) as db, db.transaction():
                     write_decisions(db, config, batch)

@@ -17,7 +17,7 @@ from spamd.store.history import record_sent
 _BYTES_A_COMMIT = 1 << 20
 
 
-class Unshared(Struct):
+class BacklogFile(Struct):
     decisions: list[tuple[DecisionRow, list[int]]] = []  # Each with its search keys.
     sent: list[int] = []
     time: float = 0.0
@@ -27,7 +27,7 @@ def _folder_of(config: Config) -> Path:
     return config.state_dir / "backlog"
 
 
-def add_to_backlog(config: Config, batch: Unshared) -> None:
+def add_to_backlog(config: Config, batch: BacklogFile) -> None:
     make_folder(_folder_of(config))
     write_file(_folder_of(config) / f"{time.time_ns()}-{os.getpid()}", msgpack.encode(batch))
 
@@ -52,15 +52,15 @@ def hand_on_backlog(config: Config, db: Database) -> None:
         os.close(descriptor)
 
 
-def _read(path: Path) -> Unshared:
+def _read(path: Path) -> BacklogFile:
     try:
-        return msgpack.decode(path.read_bytes(), type=Unshared)
+        return msgpack.decode(path.read_bytes(), type=BacklogFile)
     except DecodeError:
         path.unlink()
         raise DataError(f"{path} was damaged, so a few decisions will be missing from the log") from None
 
 
-def _write(db: Database, batches: list[Unshared]) -> None:
+def _write(db: Database, batches: list[BacklogFile]) -> None:
     """A crash after the commit leaves the files, so a batch may be there already."""
     with db.transaction():
         new = [each for each in batches if each.decisions and not decision_by_id(db, each.decisions[0][0].id)]
