@@ -100,6 +100,8 @@ def _as_shipped(package: Unpacked, trained_in: Path, mail: Workload) -> Iterator
     changes = {
         "options.inc": f'dns {{ nameserver = ["{mail.resolver}"]; }}',
         "worker-proxy.inc": f'bind_socket = "{folder}/milter.sock";',
+        # The mail is replayed long after it was sent.
+        "groups.conf": 'symbols { "DATE_IN_PAST" { weight = 0; } }',
         "classifier-bayes.conf": f'servers = "{trained_in}/redis.sock";',
     }
     (folder / "local.d").mkdir(parents=True, exist_ok=True)

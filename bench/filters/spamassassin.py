@@ -4,6 +4,7 @@ import shutil
 import socket
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from email.utils import formatdate
 from pathlib import Path
 
 from bench.filters.interface import Cost, Trained, as_log_odds, server_cost
@@ -11,7 +12,9 @@ from bench.mail import Labelled, class_folders
 from bench.usage import run_measured
 from bench.workload import Workload
 from harness.debian import ARCHITECTURE, unpack
+from harness.mta import DOMAIN, HELO, REMOTE_CLIENT
 from harness.processes import running, wait_for_server
+from spamd.mail.headers import read_headers
 
 DAEMON = "SpamAssassin's spamd"
 USER = "nobody"
@@ -31,6 +34,12 @@ body BAYES eval:check_bayes('0.00', '1.00')
 tflags BAYES learn
 clear_report_template
 report _UNROUNDED_
+"""
+# It would learn from the mail that it is tested on, and hold our address for documentation against it.
+SHIPPED = """
+bayes_path {folder}/bayes/bayes
+bayes_auto_learn 0
+score RCVD_ILLEGAL_IP 0
 """
 # The built-in tag has four decimals, which would cost SpamAssassin accuracy.
 UNROUNDED = """
@@ -69,7 +78,7 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
             yield process.pid
 
     def log_odds_of(file: Path) -> float:
-        return as_log_odds(float(_ask(path, b"REPORT", file).partition(b"\r\n\r\n")[2]))
+        return as_log_odds(float(_ask(path, b"REPORT", file.read_bytes()).partition(b"\r\n\r\n")[2]))
 
     def log_odds(files: Sequence[Path]) -> list[float]:
         with served(options):
@@ -82,7 +91,7 @@ def trained(mail: Sequence[Labelled], folder: Path) -> Iterator[Trained]:
     def flags(mail: Workload) -> list[bool]:
         rules = package.root / "usr/share/spamassassin"
         with served(["--local", f"--configpath={rules}", f"--siteconfigpath={folder}/shipped"]):
-            return [b"Spam: True" in _ask(path, b"CHECK", file) for file in mail.files]
+            return [b"Spam: True" in _ask(path, b"CHECK", _as_received(file)) for file in mail.files]
 
     yield Trained(training_cpu, log_odds, costs, flags)
 
@@ -96,12 +105,18 @@ def _configure(root: Path, folder: Path) -> None:
     (folder / "site/init.pre").write_text(PLUGINS.format(folder=folder))
     (folder / "site/Unrounded.pm").write_text(UNROUNDED)
     shutil.copytree(root / "etc/spamassassin", folder / "shipped")
-    # It would learn from the mail that it is tested on.
-    (folder / "shipped/zz.cf").write_text(f"bayes_path {folder}/bayes/bayes\nbayes_auto_learn 0\n")
+    (folder / "shipped/zz.cf").write_text(SHIPPED.format(folder=folder))
 
 
-def _ask(path: Path, command: bytes, file: Path) -> bytes:
+def _as_received(file: Path) -> bytes:
+    """From a well-run host, as the milters get it. Otherwise the corpus's own relay would be judged."""
     raw = file.read_bytes()
+    date = read_headers(raw)[0].get("date") or formatdate()
+    trace = f"from {HELO} ({HELO} [{REMOTE_CLIENT}]) by mx.{DOMAIN} (Postfix) with ESMTPS id 4A1B2C3D4E"
+    return f"Received: {trace}; {date}\n".encode() + raw
+
+
+def _ask(path: Path, command: bytes, raw: bytes) -> bytes:
     with socket.socket(socket.AF_UNIX) as connection:
         connection.connect(str(path))
         connection.sendall(b"%s SPAMC/1.5\r\nContent-length: %d\r\n\r\n%s" % (command, len(raw), raw))
