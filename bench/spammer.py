@@ -26,7 +26,7 @@ X-BeenThere: users@lists.example.org
 X-Mailman-Version: 2.1.39
 Precedence: list
 """
-_NEEDED = rb"(?:from|to|subject|date|content-type|content-transfer-encoding|mime-version)"
+_NEEDED = b"from|to|subject|date|content-type|content-transfer-encoding|mime-version"
 
 
 class Spammer:
@@ -103,9 +103,21 @@ class Spammer:
         mixed = (field + f"X-{self._junk()}: {self._junk()}\n".encode() for field in fields)
         return b"".join(mixed) + b"\n" + split_message(raw)[1]
 
-    def bare_headers(self, raw: bytes) -> bytes:
-        kept = (field for field in _fields(raw) if re.match(_NEEDED + b":", field, re.IGNORECASE))
+    def bare_headers(self, raw: bytes, names: bytes = _NEEDED) -> bytes:
+        kept = (field for field in _fields(raw) if re.match(b"(?:%b):" % names, field, re.IGNORECASE))
         return b"".join(kept) + b"\n" + split_message(raw)[1]
+
+    def bare_headers_delivered(self, raw: bytes) -> bytes:
+        return self.bare_headers(raw, _NEEDED + b"|received|return-path")
+
+    def bulk_headers(self, raw: bytes) -> bytes:
+        domain = f"{self._junk()}.com"
+        headers = (
+            f"DKIM-Signature: v=1; a=rsa-sha256; c=relaxed/relaxed; d={domain}; s={self._junk()};\n"
+            f" h=from:to:subject:date; bh={self._junk()}; b={self._junk()}\n"
+            f"List-Unsubscribe: <https://{domain}/{self._junk()}>\n"
+        )
+        return self.made_up_headers(_with_headers(raw, headers), 20)
 
     def list_headers(self, raw: bytes) -> bytes:
         return _with_headers(raw, _LIST_HEADERS)
@@ -125,6 +137,9 @@ class Spammer:
 
     def gibberish(self, raw: bytes) -> bytes:
         return _with_text(raw, self._junk(500))
+
+    def gibberish_first(self, raw: bytes) -> bytes:
+        return _retexted(raw, lambda text, html: f"{self._junk(100)}\n\n{text}")
 
     def dictionary(self, raw: bytes) -> bytes:
         return _with_text(raw, self._words(1000))

@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from spamd.features import Features
-from spamd.model.guard import LIKELY, guarded_side, guarded_whole, short_of_certain
+from spamd.model.guard import guarded, guarded_part, short_of_certain
 from spamd.model.history import NO_HISTORY, History
 from spamd.model.manifest import Guard, Manifest, Regression, Stacker
 from spamd.model.members import View, Weights, weigh
 from spamd.model.sender_member import SenderMember
 from spamd.model.stacker import all_signals, regressed, signal_weights
 from spamd.model.vocabulary import Vocabulary
-from spamd.odds import probability_of
+from spamd.odds import LIKELY, probability_of
 from spamd.sender.evidence import SIGNALS, UNKNOWN, Evidence
 
 # The guard doubts what the model makes of words, not these. Real mail of a new kind often has a badly named
@@ -44,22 +44,21 @@ class Score(NamedTuple):
 def _score(
     stacker: Stacker, guard: Guard, view: View, signals: dict[str, float], excerpt: int | None
 ) -> Score:
-    """A message is spam if the whole of it says so, or any one side does."""
-    plain = regressed(stacker.plain, view, signals)
-    regression, unguarded = stacker.plain, plain
+    """A message is spam if the whole of it says so, or any partial regression does."""
+    regression, unguarded = stacker.plain, regressed(stacker.plain, view, signals)
     if stacker.padded and (padded := regressed(stacker.padded, view, signals)) > unguarded:
         regression, unguarded = stacker.padded, padded
     if excerpt is not None:
         # A piece of a message is no ground for certainty about the whole.
         unguarded = short_of_certain(unguarded)
-    log_odds, lowered_by = guarded_whole(guard, view, unguarded)
+    log_odds, lowered_by = guarded(guard, view, unguarded)
 
-    for partial in stacker.partial.values():
-        # One side counts only where it would tag mail that the whole does not.
-        if log_odds > LIKELY or (side := regressed(partial, view, signals)) <= LIKELY:
-            continue
-        if (kept := guarded_side(guard, view, side, plain)) > LIKELY:
-            regression, log_odds, unguarded = partial, kept, side
+    if log_odds <= LIKELY:
+        # Only where it would tag mail that the whole does not.
+        for partial in stacker.partial.values():
+            part = regressed(partial, view, signals)
+            if part > LIKELY and (kept := guarded_part(guard, view, part)) > max(log_odds, LIKELY):
+                regression, log_odds, unguarded = partial, kept, part
 
     weights = signal_weights(regression, signals)
     if log_odds < unguarded:

@@ -2,7 +2,7 @@
 
 from msgspec import Struct, field
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 Notes = dict[str, str | int | float]
 
@@ -27,7 +27,7 @@ class Regression(Struct, frozen=True):
 
 class Stacker(Struct, frozen=True):
     plain: Regression
-    # Each reads one side of a message, which additions to the other sides cannot move.
+    # Each leaves out what could have been added to some part of a message.
     partial: dict[str, Regression] = field(default_factory=dict)
     # Format 1 has this in their place, and guards it as it does `plain`.
     padded: Regression | None = None
@@ -36,19 +36,19 @@ class Stacker(Struct, frozen=True):
 class Guard(Struct, frozen=True):
     """The defaults are format 1's."""
 
-    # What held-out spam reaches, of the figures of the same names in a `View`.
-    familiarity: float
     # What positive log odds are multiplied by: under 1 if the model has seen little real mail.
     trust: float
+    # What held-out spam reaches, of the figures of the same names in a `View`.
     field_familiarity: float = 0.0
     known_headers: float = 0.0
-    # How fast a score shrinks as `familiarity` falls short.
-    steepness: float = 1.0
     # Near 1 if the model has seen next to no real mail of that kind.
     plain_doubt: float = 0.0
     rich_doubt: float = 0.0
-    # The main header fields, as regions, that next to none of its real mail had.
+    # The header fields, as regions, that next to none of its real mail had.
     unseen_fields: frozenset[int] = frozenset()
+    # Formats 1 and 2 also shrink a score, so steeply, as `View.familiarity` falls short of this.
+    familiarity: float = 0.0
+    steepness: float = 1.0
 
 
 class Manifest(Struct, frozen=True, kw_only=True):

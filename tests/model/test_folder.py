@@ -28,17 +28,21 @@ def test_a_stored_model_of_format_1_scores_as_it_did(models):
     assert scores == pytest.approx([4.159, -4.979], abs=1e-3)
 
 
-def test_a_stored_model_of_format_2_scores_as_it_did(tmp_path):
-    shutil.copytree(FORMAT_1.with_name("format-2"), tmp_path / "models")
+@pytest.mark.parametrize(
+    ("sample", "unguarded"), [("format-2", [7.311, -6.351]), ("format-3", [8.161, -8.564])]
+)
+def test_a_stored_model_with_senders_weighs_mail_as_it_did(tmp_path, sample, unguarded):
+    shutil.copytree(FORMAT_1.with_name(sample), tmp_path / "models")
     model = ModelFolder(tmp_path).load_active()
-    scores = [
-        model.score(extract(b"Subject: note\n\n" + words).features, evidence=evidence).log_odds
+    spam, ham = (
+        model.score(extract(b"Subject: note\n\n" + words).features, evidence=evidence)
         for words, evidence in (
             (b"cheap pills now", Evidence(("rdns_none",), "203.0.113.9")),
             (b"minutes of the meeting", Evidence(client="192.0.2.7")),
         )
-    ]
-    assert scores == pytest.approx([5.921, -6.351], abs=1e-3)
+    )
+    assert [spam.unguarded, ham.unguarded] == pytest.approx(unguarded, abs=1e-3)
+    assert spam.probability > 0.99
 
 
 def test_publish_activate_roll_back_and_prune(models):
@@ -85,6 +89,6 @@ def test_tables_belong_to_their_version_and_are_checked(models):
 
 
 def test_a_newer_format_is_refused(models):
-    (models.path / models.active() / "manifest.json").write_text('{"format_version": 3}')
-    with pytest.raises(DataError, match=r"format version 3.*upgrade"):
+    (models.path / models.active() / "manifest.json").write_text('{"format_version": 99}')
+    with pytest.raises(DataError, match=r"format version 99.*upgrade"):
         models.load_active()

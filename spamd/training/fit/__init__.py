@@ -14,11 +14,11 @@ from numpy.typing import NDArray
 
 from spamd.errors import DataError
 from spamd.features import TOKENIZER_VERSION
-from spamd.features.tokens import CHANNEL_STARTS, Channel, Regions, Tokens
+from spamd.features.tokens import CHANNEL_STARTS, Channel
 from spamd.model import Manifest, Model, Score
 from spamd.model.ensemble import conclude, views_of
 from spamd.model.manifest import Guard, Holdout, Stacker
-from spamd.model.members import View, weigh
+from spamd.model.members import View
 from spamd.model.sender_member import TABLE, SenderMember
 from spamd.model.stacker import all_signals
 from spamd.policy.costs import COSTS, confusion
@@ -27,7 +27,6 @@ from spamd.training.fit.calibration import OutOfFold, fit_guard, fit_stacker
 from spamd.training.fit.examples import Example
 from spamd.training.fit.folds import count_distinct, deal_groups, near_duplicate_groups
 from spamd.training.fit.member_fit import STEPS, fit_members
-from spamd.training.fit.padding import padded_copies
 from spamd.training.fit.sender_fit import fit_senders
 from spamd.training.fit.token_matrix import choose_vocabulary, presence_matrix
 
@@ -37,7 +36,6 @@ _FEW_FOLDS = 3
 _MUCH_MAIL = 20_000
 _FEWEST_KINDS = 7
 _MOST_COPIES = 4
-_MOST_PADDED = 4000
 
 
 class Fitted(NamedTuple):
@@ -79,14 +77,6 @@ def _learning_weights(examples: Sequence[Example], groups: NDArray[np.intp]) -> 
     return dict(sorted(learned.items()))
 
 
-def _padded(examples: Sequence[Example], indexes: list[int]) -> dict[int, tuple[Tokens, Regions]]:
-    """A padded copy of each spam among the chosen examples, or of an even sample of them."""
-    spam = [index for index in indexes if examples[index].is_spam]
-    spam = spam[:: len(spam) // _MOST_PADDED + 1]
-    ham = [examples[index].features.tokens for index in indexes if not examples[index].is_spam]
-    return dict(zip(spam, padded_copies([examples[index].features for index in spam], ham), strict=True))
-
-
 def fit(examples: Sequence[Example], now: float, progress: Callable[[float], None] | None = None) -> Fitted:
     """`examples` are best given oldest first. `progress` hears what share of the work is done."""
     _require_both_classes(examples)
@@ -113,26 +103,21 @@ def fit(examples: Sequence[Example], now: float, progress: Callable[[float], Non
 
     senders = fit_senders([examples[index].evidence for index in chosen], is_spam[chosen], weights)
 
-    truth = [index for index in chosen if examples[index].trusted]
-    padded = _padded(examples, truth)
     signals = [all_signals(each.features.signals, each.history, each.evidence) for each in examples]
     views: dict[int, list[View]] = {}
-    padded_spam = []
     for fold in range(fold_count):
         table, sender_member = members.table(fold), SenderMember.from_tables({TABLE: senders[fold]})
         for index in np.flatnonzero(folds == fold).tolist():
             sender = sum(sender_member.shares(examples[index].evidence))
             views[index] = views_of(vocabulary, table, examples[index].features, sender)
-            if index in padded:
-                view = weigh(vocabulary, table, *padded[index], sender)
-                padded_spam.append(OutOfFold(view, signals[index], True, learned[index]))
         tick()
 
     mail = [
-        OutOfFold(views[index][0], signals[index], examples[index].is_spam, learned[index]) for index in truth
+        OutOfFold(views[index][0], signals[index], examples[index].is_spam, weight)
+        for index, weight in learned.items()
+        if examples[index].trusted
     ]
-    guard = fit_guard(mail)
-    stacker = fit_stacker(mail, padded_spam, guard)
+    stacker, guard = fit_stacker(mail), fit_guard(mail)
     held_out = [conclude(stacker, guard, views[index], signals[index]) for index in range(len(examples))]
     manifest = _manifest(examples, held_out, stacker, guard, now)
     return Fitted(Model(manifest, vocabulary, members.table(fold_count), {TABLE: senders[-1]}), held_out)

@@ -1,11 +1,9 @@
 """Fits the stacker and the guard on out-of-fold votes."""
 
-from collections import Counter
 from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import replace
 from numpy.typing import NDArray
 from scipy.optimize import Bounds, minimize
 from scipy.special import expit
@@ -13,11 +11,11 @@ from scipy.special import expit
 from spamd.features import SIGNAL_NAMES
 from spamd.features.signals import TRICKS
 from spamd.features.tokens import Region
-from spamd.model.guard import LIKELY, one_sided
 from spamd.model.manifest import Guard, Regression, Stacker
 from spamd.model.members import Vector, View
 from spamd.model.sender_prior import RANGES
-from spamd.model.stacker import STARTING_WEIGHTS, regressed
+from spamd.model.stacker import STARTING_WEIGHTS
+from spamd.odds import LIKELY
 from spamd.sender.evidence import SIGNALS as SENDER_SIGNALS
 
 
@@ -25,35 +23,30 @@ class Recipe(NamedTuple):
     votes: str
     # Added to the fitted log odds. The highest regression counts, so each must allow for the others' errors.
     offset: float
-    against_padded_spam: bool = False
+    # Where even weak spam scores far above a tag, this share of the room is taken away. It goes to real mail
+    # from new sources, whose headers may so far have come only with spam.
+    room_given_up: float = 0.0
+    # How firmly the votes are drawn towards equal weights, which keeps many votes sane on little mail.
+    vote_penalty: float = 2.0
+    # Signals that may not speak for a message: by default, all that its sender controls.
+    never_favourable: tuple[str, ...] = SIGNAL_NAMES
 
 
 _PLAIN = Recipe(
-    "bayes_header bayes_structure bayes_words bayes_pairs "
-    "logistic_header logistic_body logistic_pairs markup",
-    -0.3,
+    "bayes_header bayes_structure bayes_opening bayes_words bayes_pairs "
+    "spam_text logistic_header logistic_body markup",
+    offset=-0.8,
+    vote_penalty=10.0,
+    never_favourable=TRICKS,
 )
 _PARTIAL = {
-    "opening": Recipe("bayes_beside_subject bayes_opening logistic_opening", 0.3),
-    "headers": Recipe(
-        "bayes_core bayes_beside_subject bayes_structure logistic_structure length",
-        -1.0,
-        against_padded_spam=True,
-    ),
-    "text": Recipe(
-        "bayes_core bayes_opening bayes_words bayes_pairs "
-        "logistic_core logistic_structure logistic_words logistic_pairs markup",
-        -0.35,
-    ),
+    "opening": Recipe("bounded_header spam_core bayes_opening", offset=0.1, room_given_up=1),
+    # This one alone stands against padding before the text, so it keeps some room.
+    "headers": Recipe("bayes_beside_subject bounded_core bounded_structure", offset=-1.5, room_given_up=0.5),
+    "text": Recipe("bounded_core bayes_text", offset=-0.3, room_given_up=1),
 }
-# A partial regression may tag one in so many of the real messages that the plain one leaves alone.
-_HAM_PER_ERROR = 1500
-_MARGIN = 0.1
-# Later real mail strays further than the training mail. Without this, the sides doubled the real mail tagged.
-_DRIFT = 0.7
-# Votes are drawn towards equal weights, which keeps the stacker sane on a few dozen messages.
+_WEAK_SPAM_QUANTILE = 0.05
 _USUAL_VOTE_WEIGHT = 0.45
-_VOTE_PENALTY = 4.0
 _SIGNAL_PENALTY = 2.0
 _INTERCEPT_PENALTY = 0.1
 # Labels count as sound until many say otherwise: a few confident errors must still lower the confidence.
@@ -65,7 +58,6 @@ _PRIOR_ODDS = (0.5, 1.0)
 _HALF_TRUST_HAM = 18.5
 _FULL_TRUST_HAM = 500
 _HALF_DOUBT_HAM = 25
-_STEEPNESS = 1.35
 # Mail from programs has these. Where next to no real mail did, the model has learned none of that kind.
 _BULK_FIELDS = (Region.DKIM_SIGNATURE, Region.LIST_UNSUBSCRIBE)
 _FEWEST_WITH_FIELD = 10
@@ -127,7 +119,7 @@ def _limits(signal: str, never_favourable: tuple[str, ...]) -> tuple[float, floa
     return (0 if signal in never_favourable or STARTING_WEIGHTS.get(signal, 0) > 0 else -np.inf), np.inf
 
 
-def _fit_regression(recipe: Recipe, mail: list[OutOfFold], never_favourable: tuple[str, ...]) -> Regression:
+def _fit_regression(recipe: Recipe, mail: list[OutOfFold]) -> Regression:
     votes = [*recipe.votes.split(), "sender"]
     signals = sorted({name for message in mail for name in message.signals})
     column = {name: index for index, name in enumerate(signals, len(votes))}
@@ -143,44 +135,27 @@ def _fit_regression(recipe: Recipe, mail: list[OutOfFold], never_favourable: tup
     # For each coefficient: its penalty, its centre, and its limits.
     priors = np.array(
         [
-            *[(_VOTE_PENALTY, _USUAL_VOTE_WEIGHT, 0, np.inf)] * len(votes),
+            *[(recipe.vote_penalty, _USUAL_VOTE_WEIGHT, 0, np.inf)] * len(votes),
             *[
-                (_SIGNAL_PENALTY, STARTING_WEIGHTS.get(name, 0), *_limits(name, never_favourable))
+                (_SIGNAL_PENALTY, STARTING_WEIGHTS.get(name, 0), *_limits(name, recipe.never_favourable))
                 for name in signals
             ],
             (_INTERCEPT_PENALTY, 0, -np.inf, np.inf),
         ]
     )
-    *fitted, intercept = _regress(
-        inputs, is_spam, weights, priors[:, 0], priors[:, 1], priors[:, 2:]
-    ).tolist()
+    coefficients = _regress(inputs, is_spam, weights, priors[:, 0], priors[:, 1], priors[:, 2:])
+    *fitted, intercept = coefficients.tolist()
+    weak_spam = float(np.quantile(inputs[is_spam] @ coefficients, _WEAK_SPAM_QUANTILE)) + recipe.offset
     return Regression(
-        intercept + recipe.offset,
+        intercept + recipe.offset - recipe.room_given_up * max(weak_spam - LIKELY, 0),
         dict(zip(votes, fitted, strict=False)),
         {name: fitted[index] for name, index in column.items()},
     )
 
 
-def _with_safe_bar(partial: Regression, guard: Guard, spared: list[tuple[OutOfFold, float]]) -> Regression:
-    """`spared` is the real mail that the plain regression does not tag, with its log odds there."""
-    scores = sorted(
-        one_sided(guard, ham.view, regressed(partial, ham.view, ham.signals), plain) for ham, plain in spared
-    )
-    excess = scores[-1 - len(scores) // _HAM_PER_ERROR] + _MARGIN - LIKELY if scores else 0
-    return replace(partial, intercept=partial.intercept - max(excess, 0) - _DRIFT)
-
-
-def fit_stacker(mail: list[OutOfFold], padded_spam: list[OutOfFold], guard: Guard) -> Stacker:
-    """In the partial regressions, no signal that the sender controls may speak for a message."""
-    plain, ham = _fit_regression(_PLAIN, mail, TRICKS), [message for message in mail if not message.is_spam]
-    spared = [(each, score) for each in ham if (score := regressed(plain, each.view, each.signals)) <= LIKELY]
-    partial = {}
-    for name, recipe in _PARTIAL.items():
-        fitted = _fit_regression(
-            recipe, ham + padded_spam if recipe.against_padded_spam else mail, SIGNAL_NAMES
-        )
-        partial[name] = _with_safe_bar(fitted, guard, spared)
-    return Stacker(plain, partial)
+def fit_stacker(mail: list[OutOfFold]) -> Stacker:
+    partial = {name: _fit_regression(recipe, mail) for name, recipe in _PARTIAL.items()}
+    return Stacker(_fit_regression(_PLAIN, mail), partial)
 
 
 def _doubt(ham: float, half_at: float) -> float:
@@ -190,12 +165,10 @@ def _doubt(ham: float, half_at: float) -> float:
 def fit_guard(mail: list[OutOfFold]) -> Guard:
     spam, ham = ([message.view for message in mail if message.is_spam == side] for side in (True, False))
     rich = sum(view.is_rich for view in ham)
-    with_field = Counter(field for view in ham for field in view.fields)
+    with_field = np.count_nonzero([view.sizes for view in ham], axis=0)
     return Guard(
-        familiarity=float(np.quantile([view.familiarity for view in spam], 0.1)),
         field_familiarity=float(np.median([view.field_familiarity for view in spam])),
         known_headers=0.88 * float(np.quantile([view.known_headers for view in spam], 0.02)),
-        steepness=_STEEPNESS,
         trust=1 if len(ham) >= _FULL_TRUST_HAM else 1 - _doubt(len(ham), _HALF_TRUST_HAM),
         plain_doubt=_doubt(len(ham) - rich, _HALF_DOUBT_HAM),
         rich_doubt=_doubt(rich, _HALF_DOUBT_HAM),

@@ -11,8 +11,8 @@ from spamd.model.members import LENGTH_FLOOR, Column, Weights
 from spamd.training.fit.logistic import Matrix, fit_combination
 
 STEPS = 14
-_BAYES_PRIOR_STRENGTH = 0.1
-_DECISIVE_LOG_ODDS = 3.0
+_BAYES_PRIOR_STRENGTH = 0.02
+_DECISIVE_LOG_ODDS = 2.0
 _SCALE_POWER = 1.5
 _LEAST_SCALE_SQUARED = 0.5
 _COST = 300.0
@@ -31,13 +31,15 @@ class Members(NamedTuple):
     def table(self, fold: int) -> Weights:
         log_odds, known = self.log_odds[:, fold], self.known[:, fold]
         decisive = known & (np.abs(log_odds) > _DECISIVE_LOG_ODDS)
+        innocent = decisive & (log_odds < 0)
         table = np.empty((len(log_odds), len(Column)), np.float32)
         table[:, Column.KNOWN] = known
         table[:, Column.LOGISTIC] = self.logistic[:, fold]
         table[:, Column.SCALE_SQUARED] = self.scale_squared[:, fold]
         table[:, Column.DECISIVE] = decisive
         table[:, Column.LOG_ODDS] = log_odds * decisive
-        table[:, Column.SURPRISE] = np.logaddexp(0, log_odds) * decisive
+        table[:, Column.INNOCENT] = innocent
+        table[:, Column.INNOCENT_LOG_ODDS] = log_odds * innocent
         return table
 
 
