@@ -6,7 +6,7 @@ import pytest
 
 from harness import CHECKOUT
 
-_FOLDERS = [CHECKOUT / "tests" / name for name in ("bench", "e2e", "harness")]
+_FOLDERS = [CHECKOUT / "tests" / name for name in ("bench", "e2e", "harness", "manual")]
 _FIXTURES = {"as_root", "browser", "corpus"}
 
 
