@@ -49,7 +49,6 @@ class Region(IntEnum):
     MIME_VERSION = 16
 
 
-MAIN_FIELDS = tuple(region.value for region in Region if region >= Region.SUBJECT)
 # All mail has these, so a sender can change them but not add them.
 CORE_FIELDS = (Region.FROM, Region.TO, Region.DATE, Region.MESSAGE_ID, Region.CONTENT_TYPE)
 # For each field that has a region: the region of its words, and that of its pairs.

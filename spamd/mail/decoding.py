@@ -30,7 +30,7 @@ _CANDIDATES = "cp1252 cp1251 koi8_r gb18030 cp932 euc_jp iso2022_jp cp949 big5 i
 _TELLING_TEXT = re.compile(rb"[\x1b\x80-\xff]")
 _SAMPLE_BYTES = 600
 _JAPANESE_SHIFT = b"\x1b$"
-_DECLARED = re.compile(rb"""harset(?:=3D|\s?=\s?)["']?([\w.:-]{2,40})""")
+_DECLARED = re.compile(rb"""harset(?:=3D| ?= ?)["']?([\w.:-]{2,40})""")
 _MOST_DECLARED = 4
 
 _WORD = re.compile(r"=\?([^?\s*]{1,40})(?:\*[^?\s]{0,20})?\?([bqBQ])\?([^?]*+)\?=")

@@ -2,7 +2,7 @@ import io
 from unittest import mock
 
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from harness import samples
@@ -200,6 +200,7 @@ def test_any_bytes_cut_anywhere_give_the_same_features(raw, block_bytes):
 
 @PROPERTY
 @given(ANY_MAIL)
+@example(b"Subject: \x80\x80charset=\nutf-16")
 def test_line_ends_change_nothing(raw):
     raw = raw.replace(b"\r", b"")
     assert stored(raw.replace(b"\n", b"\r\n")) == stored(raw)
