@@ -4,6 +4,7 @@ The voices are the shared model's and those of other users who say the same of l
 real mail one. Each question is put to a model or a layer that has not seen the label.
 """
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from spamd.odds import LIKELY, SURE
 from spamd.store.events import Authority, LabelEvent
 from spamd.training.layers import Background, ScoredMail, fit_layer
 
+# Spam that poses as a reply reaches odds of 99 for real mail, and is left in inboxes.
+_PLAINLY_REAL = -math.log(999)
 _ALIKE = 0.25
 _USER_FOLDS = 10
 _FOLDS = 3
@@ -70,14 +73,14 @@ def _spam(reports: Sequence[Claim], kept: Sequence[ScoredMail], background: Back
 def _worth_learning(
     real: Sequence[Claim], new_spam: Sequence[ScoredMail], background: Background
 ) -> list[Claim]:
-    """Mail that nobody vouches for counts if the model is sure of it, or new spam would get it tagged."""
+    """Mail that nobody vouches for counts if it is plainly real, or new spam would get it tagged."""
     danger = [each for each in new_spam if each.log_odds < SURE]
     layer = fit_layer(danger, (), background) if danger and real else None
 
     def is_in_danger(mail: ScoredMail) -> bool:
         return (layer.applied(mail.tokens, mail.log_odds) if layer else mail.log_odds) > LIKELY
 
-    return [claim for claim in real if claim.is_vouched or claim.is_sure or is_in_danger(claim.mail)]
+    return [c for c in real if c.is_vouched or c.mail.log_odds < _PLAINLY_REAL or is_in_danger(c.mail)]
 
 
 def _voices(claims: Sequence[Claim], anchors: Sequence[ScoredMail], background: Background) -> Counter[int]:

@@ -7,13 +7,17 @@ import pytest
 
 from harness import samples
 from spamd.errors import DataError
+from spamd.features import extract
 from spamd.learning import events
 from spamd.learning.outgoing import record_outgoing
 from spamd.odds import SURE
 from spamd.sender.evidence import Evidence
+from spamd.store.events import Authority, LabelEvent
 from spamd.store.history import key_of
 from spamd.training import run
 from spamd.training.examples import stored_mail
+from spamd.training.layers import ScoredMail
+from spamd.training.support import Claim, borne_out
 from tests.learning import delivered, newsletter
 
 ALICE, BOB, CAROL, ZOE = (f"{name}@example.org" for name in ("alice", "bob", "carol", "zoe"))
@@ -245,3 +249,12 @@ def test_spam_that_others_report_is_not_learned_from_an_inbox_however_real_it_lo
         ["doubtful"],
         ["shared"],
     ]
+
+
+@pytest.mark.parametrize(
+    ("log_odds", "is_vouched", "shared"), [(-5, False, False), (-8, False, True), (-5, True, True)]
+)
+def test_odds_of_99_are_too_little_for_mail_that_nobody_vouches_for(log_odds, is_vouched, shared):
+    event = LabelEvent(b"", "ham", Authority.KEPT, ALICE, "folder", 0, 0)
+    mail = ScoredMail(extract(newsletter(1)).features.tokens, False, log_odds, 0)
+    assert bool(borne_out([Claim(event, ALICE, mail, is_vouched)], [], [], is_alone=False)) == shared
