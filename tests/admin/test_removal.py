@@ -1,4 +1,4 @@
-"""What set-up put in comes out again. packaging/test tries the same on a whole Debian."""
+"""What set-up put in comes out again. tests/package tries the same on a whole Debian."""
 
 import os
 
