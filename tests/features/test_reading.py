@@ -201,6 +201,7 @@ def test_any_bytes_cut_anywhere_give_the_same_features(raw, block_bytes):
 @PROPERTY
 @given(ANY_MAIL)
 @example(b"Subject: \x80\x80charset=\nutf-16")
+@example(b"\xff\xfe\n")
 def test_line_ends_change_nothing(raw):
     raw = raw.replace(b"\r", b"")
     assert stored(raw.replace(b"\n", b"\r\n")) == stored(raw)
