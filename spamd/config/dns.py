@@ -42,7 +42,7 @@ class Zone(Section, frozen=True):
         return _networks("answers", self.answers)
 
 
-class Keys(Section, frozen=True):
+class ListKeys(Section, frozen=True):
     spamhaus: Annotated[str | None, about("The key of Spamhaus's Data Query Service.")] = None
 
     def __post_init__(self) -> None:
@@ -71,7 +71,7 @@ class DnsSection(Section, frozen=True):
         tuple[str, ...], about("Domains of forwarders and mailing lists whose ARC seal is believed.")
     ] = ()
     lists: Annotated[tuple[ListName, ...], about("The DNS lists to ask. Each has terms of use.")] = ()
-    keys: Keys = field(default_factory=Keys)
+    keys: ListKeys = field(default_factory=ListKeys)
     paid_zones: Annotated[
         dict[str, str], about("For a list in `lists`, the zone that a subscriber asks instead. Never shown.")
     ] = field(default_factory=dict)

@@ -21,7 +21,7 @@ from spamd.milter.workers import SupervisorLink
 from spamd.model import Model
 from spamd.model.folder import ModelFolder
 from spamd.sender.evidence import UNKNOWN
-from spamd.sender.verdict import Report, conclude
+from spamd.sender.verdict import SenderVerdict, conclude
 
 _MOST_EVENTS = 16
 _LONGEST_TEXT = 320
@@ -125,14 +125,14 @@ class Scorer:
         except Exception as error:
             return self._failure(job, error)
 
-    def _verify(self, job: Job, message: bytes | BinaryIO) -> Report:
+    def _verify(self, job: Job, message: bytes | BinaryIO) -> SenderVerdict:
         """A message that breaks the sender checks is still scored on the rest."""
         try:
             if job.findings:
                 return conclude(job.findings, message, self._config, header_block=job.head)
         except Exception as error:
             self._events.fault("sender_checks", f"id={job.id} {describe(error)}")
-        return Report(UNKNOWN, None)
+        return SenderVerdict(UNKNOWN, None)
 
     def _failure(self, job: Job, error: Exception) -> Answer:
         self._events.fault("scorer_error", f"id={job.id} {describe(error)}")

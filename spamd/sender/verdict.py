@@ -15,7 +15,7 @@ from spamd.sender.results import Result, header_value, trusted_results
 from spamd.sender.signatures import HEADER_BYTES, Chain, SignedMessage
 
 
-class Report(NamedTuple):
+class SenderVerdict(NamedTuple):
     evidence: Evidence
     # The value of our Authentication-Results header, if we have any results of our own.
     results: str | None
@@ -23,7 +23,7 @@ class Report(NamedTuple):
 
 def conclude(
     found: Findings, message: bytes | BinaryIO, config: Config, header_block: bytes | None = None
-) -> Report:
+) -> SenderVerdict:
     """`header_block` is the headers as they arrived, if those of `message` have been edited since."""
     raw = as_raw(message)
     headers, body_start = read_headers(raw)
@@ -49,7 +49,7 @@ def conclude(
     evidence = evidence_of(
         headers, found.hop, found.envelope_domain, trusted + own, signals, found.our_domains
     )
-    return Report(
+    return SenderVerdict(
         evidence, header_value(found.server_name, own, "mailfrom" if found.envelope_domain else "helo")
     )
 
