@@ -151,17 +151,17 @@ class Engine:
     def _outcome(self, scored: Scored, recipient: str, user: str) -> Outcome:
         recalled, score, shared, floor, _ = scored
         features = recalled.parsed.features
-        terms = self.recall.rulebook.terms(recalled.matches, recipient, user)
+        rules = self.recall.rulebook.rules_for(recalled.matches, recipient, user)
         layer, correction = self.recall.own_word(recalled, user)
-        tag = self.config.profiles.named(terms.profile).tag
+        tag = self.config.profiles.named(rules.profile).tag
         required = threshold(tag) if layer and tag != "never" else 0
         log_odds, reasons = adjusted(shared, floor, layer, features.tokens, recalled.evidence, required)
-        ruling = rule(self.config, terms, log_odds, correction, features.gtube, has_model=score is not None)
-        action, cap = self._capped(ruling, terms, scored, recipient)
+        ruling = rule(self.config, rules, log_odds, correction, features.gtube, has_model=score is not None)
+        action, cap = self._capped(ruling, rules, scored, recipient)
         reasons = (*ruling.reasons, *cap, *reasons)
         if score is None:
             reasons += ("NO_MODEL",)
-        elif score.lowered_by and self._earned(terms, score.unguarded) != self._earned(terms, score.log_odds):
+        elif score.lowered_by and self._earned(rules, score.unguarded) != self._earned(rules, score.log_odds):
             reasons += (score.lowered_by,) if ruling.by_score else ()
         if score and score.excerpt is not None and action is not Action.ACCEPT:
             reasons += ("EXCERPT",)
@@ -170,7 +170,7 @@ class Engine:
         return Outcome(recipient, action, log_odds, ruling.required, reasons)
 
     def _capped(
-        self, ruling: Ruling, terms: UserRules, scored: Scored, recipient: str
+        self, ruling: Ruling, rules: UserRules, scored: Scored, recipient: str
     ) -> tuple[Action, tuple[str, ...]]:
         """The action, as far as the site allows it and the evidence bears it, and the guard's reason."""
         if ruling.action is Action.ACCEPT:
@@ -190,13 +190,13 @@ class Engine:
         if self._clock() - self.model.manifest.taught > self.config.policy.stale_after_days * DAY:
             return Action.TAG, ("GUARD_STALE",)
         # Only the shared model has been tested, so what was added to its score can do no more than tag.
-        action = mildest(action, harshest(self._earned(terms, scored.score.log_odds), Action.TAG))
+        action = mildest(action, harshest(self._earned(rules, scored.score.log_odds), Action.TAG))
         if action is not Action.TAG and self.recall.rulebook.awaits_owner(recipient):
             return Action.TAG, ("OWNER_UNKNOWN",)
         return action, ()
 
-    def _earned(self, terms: UserRules, log_odds: float) -> Action:
-        return action_for(log_odds, self.config.profiles.named(terms.profile))
+    def _earned(self, rules: UserRules, log_odds: float) -> Action:
+        return action_for(log_odds, self.config.profiles.named(rules.profile))
 
 
 def _harshness(outcome: Outcome) -> tuple[int, bool, float]:

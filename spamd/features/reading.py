@@ -46,10 +46,6 @@ class ParsedMessage(NamedTuple):
     # If there are any: the same without what it quotes. Anyone can make the claim, so check `about` first.
     without_quotation: "ParsedMessage | None"
 
-    @property
-    def features_without_quotation(self) -> Features | None:
-        return self.without_quotation.features if self.without_quotation else None
-
 
 class _Heading(NamedTuple):
     """What the headers say."""

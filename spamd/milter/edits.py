@@ -54,9 +54,8 @@ def is_flooded(mail: Transaction) -> bool:
 
 def delete_forged(context: Context, mail: Transaction) -> None:
     for name, indexes in mail.forged.items():
-        for index in reversed(
-            indexes[: _most_deletions(mail)]
-        ):  # From the last, since those after it move up.
+        # From the last, since those after it move up.
+        for index in reversed(indexes[: _most_deletions(mail)]):
             context.chgheader(name, index, None)
 
 

@@ -97,7 +97,7 @@ class Filter:
 
     def _let_release_through(self, context: Context, mail: Transaction) -> bool:
         """Whether it is the site's own quarantine that sends this."""
-        leftovers = redeem_claim(self.config, mail.addresses, mail.spool.reader())
+        leftovers = redeem_claim(self.config, mail.addresses, mail.spool.reader(), mail.whole_head)
         # The next host may be one of ours, and needs the pass.
         goes_on = self.config.database and not all(to.has_mailbox_here for to in mail.recipients)
         for name, index in leftovers:

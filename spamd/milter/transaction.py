@@ -87,26 +87,36 @@ class Spool:
             if len(self.unwritten) > SMALL_BYTES:
                 self._flush()
         except (OSError, MemoryError) as error:
-            self.close()
-            self._failure = error.with_traceback(None)
+            self._fail(error)
 
     def finish(self) -> None:
         """Raises unless the whole message is in `file`, or in `unwritten` where there is no file."""
-        if self._failure:
-            raise OSError(f"cannot spool a message in {self._folder}: {self._failure!r}")
-        if self.file:
-            self._flush()
-        else:
+        try:
+            if self.file:
+                self._flush()
+        except (OSError, MemoryError) as error:
+            self._fail(error)
+        self._check_whole()
+        if not self.file:
             self.size = len(self.unwritten)
 
     def reader(self) -> BinaryIO:
         """With an offset of its own: a scorer that has missed its deadline may still be reading."""
+        self._check_whole()
         return io.BufferedReader(_OwnOffset(self.file.fileno())) if self.file else io.BytesIO(self.unwritten)
 
     def close(self) -> None:
         self.unwritten.clear()
         if self.file:
             self.file.close()
+
+    def _fail(self, error: OSError | MemoryError) -> None:
+        self.close()
+        self._failure = error.with_traceback(None)
+
+    def _check_whole(self) -> None:
+        if self._failure:
+            raise OSError(f"cannot spool a message in {self._folder}: {self._failure!r}")
 
     def _flush(self) -> None:
         while self.unwritten and not self._failure:
@@ -173,6 +183,10 @@ class Transaction:
     def texts(self) -> tuple[str, ...]:
         """The same, fit to be sent to another process."""
         return tuple(recipient.text for recipient in self.recipients)
+
+    @property
+    def whole_head(self) -> bytes | None:
+        return bytes(self.head) if len(self.head) < SMALL_BYTES else None
 
     def add_header(self, name: str, value: bytes) -> None:
         self.header_count += 1

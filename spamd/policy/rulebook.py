@@ -92,8 +92,8 @@ class Rulebook:
         except SpamdError as error:
             return self._ranked(entries_for(origin, self._prefix_lengths), [])._replace(fault=error)
 
-    def terms(self, matches: Matches, recipient: str = "", user: str = "") -> UserRules:
-        """`user` is one of the recipient's owners. With neither, the site's terms."""
+    def rules_for(self, matches: Matches, recipient: str = "", user: str = "") -> UserRules:
+        """`user` is one of the recipient's owners. With neither, the site's rules."""
         address = plain_address(recipient)
         base, domain = self._directory.without_extension(address), f"@{domain_of(address)}"
         profile = self.profile(recipient, user)

@@ -1,4 +1,4 @@
-"""A score and one user's terms in, the action that they earn out. The engine caps it."""
+"""A score and one user's rules in, the action that they earn out. The engine caps it."""
 
 import math
 from typing import Literal, NamedTuple
@@ -46,7 +46,7 @@ def action_for(log_odds: float, costs: Costs) -> Action:
 
 def rule(
     config: Config,
-    terms: UserRules,
+    rules: UserRules,
     log_odds: float | None,
     correction: Literal["ham", "spam"] | None = None,
     gtube: bool = False,
@@ -54,29 +54,29 @@ def rule(
     has_model: bool = True,
 ) -> Ruling:
     """`correction` is what this user lately said of a message like this one."""
-    costs = config.profiles.named(terms.profile)
+    costs = config.profiles.named(rules.profile)
     # Much real mail has some flaw that the sender checks alone rate a little above even odds.
     least = 0 if has_model else LIKELY
     required = max(threshold(costs.tag), least) if costs.tag != "never" else math.inf
-    own = ("OWN_LIST",) if terms.own else ()
-    if terms.listed == "unfiltered":
+    own = ("OWN_LIST",) if rules.own else ()
+    if rules.listed == "unfiltered":
         return Ruling(Action.ACCEPT, required, ("NEVER_FILTER",))
     if gtube:
         return Ruling(action_for(math.inf, costs), required, ("GTUBE",))
-    if terms.listed == "trap":
+    if rules.listed == "trap":
         return Ruling(action_for(math.inf, costs), required, ("SPAM_TRAP",))
-    if terms.listed == "block":
+    if rules.listed == "block":
         return Ruling(action_for(math.inf, costs), required, ("BLOCK_LIST", *own))
     if correction == "ham":
         return Ruling(Action.ACCEPT, required, ("CORRECTED_HAM",))
-    if terms.listed == "allow":
+    if rules.listed == "allow":
         # The user's own word weighs more than the site's list.
-        if correction == "spam" and not terms.own:
+        if correction == "spam" and not rules.own:
             return Ruling(Action.TAG, required, ("CORRECTED_SPAM",))
         return Ruling(Action.ACCEPT, required, ("ALLOW_LIST", *own))
 
     earned = action_for(log_odds, costs) if log_odds is not None and log_odds > least else Action.ACCEPT
-    ignored = ("ALLOW_IGNORED",) if terms.allow_ignored else ()
+    ignored = ("ALLOW_IGNORED",) if rules.allow_ignored else ()
     if correction == "spam":
         return Ruling(harshest(earned, Action.TAG), required, ("CORRECTED_SPAM", *ignored), by_score=True)
     return Ruling(earned, required, ignored, by_score=True)

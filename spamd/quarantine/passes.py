@@ -1,7 +1,7 @@
 """What lets a release, digest or copy through the site's other hosts, where its own host only relays it.
 
-A pass is an expiry time and a MAC for each recipient, over the message's Subject and body. So one that gets
-out, as in a bounce, is good for nothing but the same text to the same people.
+A pass is an expiry time and a MAC for each recipient, over the body and the headers that bear on it. So one
+that gets out, as in a bounce, is good for nothing but the same message to the same people.
 """
 
 import hashlib
@@ -21,11 +21,11 @@ _MAC_DIGITS = 24
 
 
 def new_pass(
-    config: Config, recipients: Sequence[str], subjects: Iterable[bytes], body: BinaryIO
+    config: Config, recipients: Sequence[str], fields: Iterable[bytes], body: BinaryIO
 ) -> list[bytes]:
     """Its words. A single host needs none."""
     expires = b"%d" % (time.time() + _VALID_SECONDS)
-    macs = _macs(config, expires, recipients, subjects, body)
+    macs = _macs(config, expires, recipients, fields, body)
     return [expires, *macs] if macs else []
 
 
@@ -33,22 +33,22 @@ def is_valid_pass(
     config: Config,
     words: Sequence[bytes],
     recipients: Sequence[str],
-    subjects: Iterable[bytes],
+    fields: Iterable[bytes],
     body: BinaryIO,
 ) -> bool:
     if not (words and words[0].isdigit() and len(words[0]) < 20 and int(words[0]) > time.time()):
         return False
-    macs = _macs(config, words[0], recipients, subjects, body)
+    macs = _macs(config, words[0], recipients, fields, body)
     return bool(macs) and set(macs) <= set(words[1:])
 
 
 def _macs(
-    config: Config, expires: bytes, recipients: Sequence[str], subjects: Iterable[bytes], body: BinaryIO
+    config: Config, expires: bytes, recipients: Sequence[str], fields: Iterable[bytes], body: BinaryIO
 ) -> list[bytes]:
     if not (secret := site_secret(config)):
         return []
-    # Without white space, as the Subjects come, since an MTA folds long lines.
-    text = hashlib.sha256(b" ".join([expires, *subjects, b"\n"]))
+    # Without white space, as the fields come, since an MTA folds long lines.
+    text = hashlib.sha256(b" ".join([expires, *fields, b"\n"]))
     while block := body.read(_BLOCK_BYTES):
         text.update(block.translate(None, b" \t\r\n"))
     return [

@@ -18,6 +18,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from email.utils import formatdate
+from io import BytesIO
 from ipaddress import ip_address
 from itertools import chain
 from pathlib import Path
@@ -39,6 +40,10 @@ _SIGNATURE = "DKIM-Signature"
 _CLAIM_SECONDS = 600
 _TIMEOUT_SECONDS = 120
 _BATCH_BYTES = 1 << 16
+# What says who wrote a message, how its body is shown, and what we made of it.
+_UNDER_A_PASS = re.compile(
+    r"from|sender|reply-to|subject|content-(type|transfer-encoding)|x-spam-(flag|status|level)"
+)
 # The daemon deletes these from all mail that it delivers; left in, they would file a release into Junk.
 _OUR_HEADERS = re.compile(rf"x-spam-(flag|status|level)|x-spamd-milter-.+|{CLAIM_HEADER.lower()}")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
@@ -107,16 +112,24 @@ def send(
     return handover
 
 
-def redeem_claim(config: Config, recipients: Sequence[str], message: BinaryIO) -> list[tuple[str, int]]:
-    """Nothing unless the site is sending this mail; else the headers to delete, by name and number."""
+def redeem_claim(
+    config: Config, recipients: Sequence[str], message: BinaryIO, head: bytes | None = None
+) -> list[tuple[str, int]]:
+    """Nothing unless the site is sending this mail; else the headers to delete, by name and number.
+
+    A pass from another host needs `head`: the headers as they came, with our verdict among them.
+    """
     try:
         message.seek(0)
-        wanted = (CLAIM_HEADER.lower(), _SIGNATURE.lower(), "subject")
+        wanted = (CLAIM_HEADER.lower(), _SIGNATURE.lower())
         fields = [each for each in _fields(message) if each[0] in wanted]
         header = next((field for name, field in fields if name == CLAIM_HEADER.lower()), b"")
         token, *words = header.partition(b":")[2].split() or [b""]
         claim = _take_claim(config, token, recipients)
-        if not (claim or is_valid_pass(config, words, recipients, _subjects(fields), message)):
+        if not (
+            claim
+            or (head and is_valid_pass(config, words, recipients, _passed_fields(BytesIO(head)), message))
+        ):
             return []
     except OSError:
         return []
@@ -141,14 +154,18 @@ def _take_claim(config: Config, token: bytes, recipients: Sequence[str]) -> _Cla
     return None
 
 
-def _subjects(fields: Iterable[tuple[str, bytes]]) -> list[bytes]:
-    return [_value(field) for name, field in fields if name == "subject"]
+def _passed_fields(message: BinaryIO) -> list[bytes]:
+    return [
+        f"{name}:".encode() + _value(field)
+        for name, field in _fields(message)
+        if _UNDER_A_PASS.fullmatch(name)
+    ]
 
 
 def _claim_header(config: Config, claim: Path, recipients: Sequence[str], message: BinaryIO) -> list[bytes]:
     """Its lines."""
     start = message.tell()
-    words = new_pass(config, recipients, _subjects(_fields(message)), message)
+    words = new_pass(config, recipients, _passed_fields(message), message)
     message.seek(start)
     return [f"{CLAIM_HEADER}: {claim.name}\n".encode(), *(b" %b\n" % word for word in words)]
 

@@ -204,10 +204,6 @@ def expire_corrections(db: Database, recorded_before: float, learned_run: int) -
     )
 
 
-def known_users(db: Database) -> set[str]:
-    return {user for (user,) in db.execute('SELECT DISTINCT "user" FROM label_events')} - {SITE}
-
-
 def export_user(db: Database, names: Collection[str]) -> list[dict[str, Any]]:
     rows = db.execute(f'{_SELECT} WHERE "user" IN ({_places(names)}) ORDER BY id', tuple(names))
     return [{**event._asdict(), "identity": event.identity.hex()} for event in map(LabelEvent._make, rows)]

@@ -80,5 +80,11 @@ def test_a_release_from_a_host_that_only_relays_passes_the_next_host_unchanged_o
 
         one.mta.send(relayed, recipients=[f"bob@{DOMAIN}"])
         one.mta.send(relayed + b"and more\n")
-        one.mta.send(relayed.replace(b"Subject:", b"Subject: Buy"))
+        for added in (
+            b"Subject: Buy",
+            b"From: <a@example.net>",
+            b"Content-Type: text/x",
+            b"X-Spam-Status: No",
+        ):
+            one.mta.send(added + b"\n" + relayed)
         assert one.mta.delivered() == []

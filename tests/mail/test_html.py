@@ -79,6 +79,11 @@ COSTLY_STYLES = {
     "rules times elements": "<style>" + numbered("p:not(.a#){color:red}", 1000) + "</style>" + "<p>" * 3000,
     "counted siblings": "<style>" + numbered("p:nth-child(#){color:red}", 20) + "</style>" + "<p>" * 3000,
     "rules times ancestors": "<style>" + "div div p{color:red}" * 1400 + "</style>" + "<div>" * 3000 + "<p>",
+    "selectors times declarations": "<style>" + "p," * 1400 + "p{" + "color:red;" * 150 + "}</style><p>",
+    "classes times copies": "<style>p{color:red}</style><p><b class='"
+    + numbered("c# ", 1500)
+    + "'>"
+    + "<p>a" * 1000,
     "a long inline style": '<p style="' + "color:red;" * 40_000 + '">',
 }
 

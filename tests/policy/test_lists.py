@@ -30,15 +30,15 @@ def config_of(site, **policy):
     return load_config(site.config_path)
 
 
-def terms(config, origin=ANN, recipient=BOB):
+def rules_for(config, origin=ANN, recipient=BOB):
     """For each owner."""
     known = Directory(config)
     book = Rulebook(config, known)
-    return [book.terms(book.matches(origin), recipient, owner) for owner in known.owners(recipient)]
+    return [book.rules_for(book.matches(origin), recipient, owner) for owner in known.owners(recipient)]
 
 
 def listed(config, origin=ANN, recipient=BOB):
-    return " ".join(each.listed or "-" for each in terms(config, origin, recipient))
+    return " ".join(each.listed or "-" for each in rules_for(config, origin, recipient))
 
 
 @pytest.mark.parametrize(
@@ -127,7 +127,7 @@ STRANGERS_OWN = Evidence(("dmarc_pass", "spf_fail"), from_authenticated=True)
     ],
 )
 def test_an_allow_entry_does_not_cover_a_forgery(site, entry, changes, holds):
-    (found,) = terms(config_of(site, allow=[entry]), ANN._replace(**changes))
+    (found,) = rules_for(config_of(site, allow=[entry]), ANN._replace(**changes))
     assert (found.listed, found.allow_ignored) == (("allow", False) if holds else (None, True))
 
 
@@ -152,7 +152,7 @@ def test_a_users_entry_covers_their_addresses_and_nobody_elses(site):
     preferences.add_entries(config, "block", ["*.example.net"], "sales@example.org")
     expected = {"bob": "block", "sales-x": "block", "team": "block -", "carol": "-", "bob-ray": "-"}
     assert {name: listed(config, recipient=f"{name}@example.org") for name in expected} == expected
-    assert terms(config)[0].own
+    assert rules_for(config)[0].own
 
 
 def test_traps_and_unfiltered_addresses_are_not_their_owners_other_addresses(site):
@@ -169,7 +169,8 @@ def test_traps_and_unfiltered_addresses_are_not_their_owners_other_addresses(sit
 def test_profiles_follow_the_user(site):
     def profiles(config):
         return [
-            terms(config, recipient=f"{name}@example.org")[0].profile for name in ("bob", "sales", "carol")
+            rules_for(config, recipient=f"{name}@example.org")[0].profile
+            for name in ("bob", "sales", "carol")
         ]
 
     config = config_of(site, recipients={"sales@example.org": {"profile": "aggressive"}})

@@ -17,7 +17,7 @@ from harness.postfix import Postfix
 from harness.processes import running, wait_for_server
 from harness.signing import key_record, sealed, signed
 from spamd.config import Config
-from spamd.config.dns import DnsSection, Keys, Zone
+from spamd.config.dns import DnsSection, ListKeys, Zone
 from spamd.mail.headers import read_headers
 from spamd.model.sender_prior import STARTING
 from spamd.sender.checker import diagnose
@@ -582,7 +582,7 @@ def test_the_named_lists(server):
 
 
 def test_a_key_is_used_and_never_shown(server):
-    settings = {"lists": ("spamhaus", "psbl"), "keys": Keys(KEY), "paid_zones": {"psbl": "own.example"}}
+    settings = {"lists": ("spamhaus", "psbl"), "keys": ListKeys(KEY), "paid_zones": {"psbl": "own.example"}}
     with judging(server, **settings) as judge:
         report = judge.report(mail(), client=LISTED)
         assert has(report.evidence, "spamhaus_sbl psbl", "spamhaus_xbl")

@@ -113,7 +113,8 @@ def test_labels_runs_and_scans(db):
     assert scans.scanned_names(db, "/home/ann/Junk", "spam") == {"a", "b"}
     assert events.erase_user(db, ["ann"]) == 1
     purge_deleted(db)
-    assert (scans.scanned_names(db, "/home/ann/Junk", "spam"), events.known_users(db)) == (set(), {"bob"})
+    assert scans.scanned_names(db, "/home/ann/Junk", "spam") == set()
+    assert [bool(events.export_user(db, [user])) for user in ("ann", "bob")] == [False, True]
     assert list(dict(messages.cached_messages(db))) == [b"\xffb"]
 
 

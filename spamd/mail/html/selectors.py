@@ -21,7 +21,7 @@ _LONGEST_SELECTOR = 300
 _LONGEST_LIST = 2000
 # A step is about 50 ns: Lexbor's look at one tag for one simple selector.
 _MOST_STEPS = 600_000
-_STEPS_PER_MATCH = 20
+_STEPS_PER_MATCH, _STEPS_PER_CLASS_CHARACTER = 20, 4
 
 _SIMPLE = r"(?::nth-[a-z-]++\([\s\dnodev+-]*+\)|[\w.#*-]++|:|\\[0-9a-f]{1,6}\s?|\\.|\[[^\[\]()]*+\])"
 _LIST = r":(?:not|is|where)\(\s*+(?:%s|\s*+,\s*+)*\s*+\)"
@@ -83,14 +83,14 @@ class Matcher:
     def __init__(self, document: Document, page_length: int, share: float) -> None:
         self._document = document
         self._pass = 2 * len(document.elements) + page_length // 100
-        self._named = _by_name(document.elements)
+        self.steps_left = _MOST_STEPS * share
+        self._named = self._by_name(document.elements)
         # Case counts only on some pages, so a name that is spelled in two ways is left to Lexbor.
         self._spellings: dict[str, int] = {}
         for name in self._named:
             self._spellings[name.lower()] = self._spellings.get(name.lower(), 0) + 1
         self._found: dict[str, list[Element]] = {}
         self._by_id: dict[int, Element] = {}
-        self.steps_left = _MOST_STEPS * share
 
     def may_match(self, selector: str) -> bool:
         """False if it asks for a class or an id that the page lacks."""
@@ -119,6 +119,20 @@ class Matcher:
                 break
         self.steps_left -= len(elements) * (_STEPS_PER_MATCH + price)
         return elements if self.steps_left >= 0 else []
+
+    def _by_name(self, elements: list[Any]) -> dict[str, list[Element]]:
+        """By `tag`, `.class` and `#id`, as they are spelled."""
+        named: dict[str, list[Element]] = {}
+        for element in elements:
+            attributes: dict[str, Any] = element.attributes
+            _file(named, element.tag, element)
+            if classes := attributes.get("class"):
+                self.steps_left -= len(classes) * _STEPS_PER_CLASS_CHARACTER
+                for name in _classes[classes] if self.steps_left >= 0 else ():
+                    _file(named, name, element)
+            if identifier := attributes.get("id"):
+                _file(named, f"#{identifier}", element)
+        return named
 
     def _compound(self, selector: str) -> list[Element]:
         if selector not in self._found:
@@ -158,20 +172,6 @@ class Matcher:
                 related.append(element)
         self.steps_left -= (len(elements) + len(leads_there)) * _STEPS_PER_MATCH // 2
         return related
-
-
-def _by_name(elements: list[Any]) -> dict[str, list[Element]]:
-    """By `tag`, `.class` and `#id`, as they are spelled."""
-    named: dict[str, list[Element]] = {}
-    for element in elements:
-        attributes: dict[str, Any] = element.attributes
-        _file(named, element.tag, element)
-        if classes := attributes.get("class"):
-            for name in _classes[classes]:
-                _file(named, name, element)
-        if identifier := attributes.get("id"):
-            _file(named, f"#{identifier}", element)
-    return named
 
 
 @cython.cfunc

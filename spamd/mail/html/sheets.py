@@ -50,9 +50,12 @@ def apply_sheets(document: Document, page_length: int, share: float) -> bool:
     matches = [(matcher.matches(selector, len(css) // 4), css) for _, _, selector, css in live]
     if matcher.steps_left < 0:
         return False
+    declared: dict[Any, list[str]] = {}
     for elements, css in matches:
         for element in elements:
-            element.declarations += css
+            declared.setdefault(element, []).append(css)
+    for element, pieces in declared.items():
+        element.declarations = "".join(pieces)
     return True
 
 
