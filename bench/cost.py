@@ -16,7 +16,6 @@ from bench.idle_milter import idle_milter
 from bench.mail import paths, prepared
 from bench.tables import print_ratios, print_table, progress
 from bench.workload import Workload, workload
-from harness.debian import unpack
 from harness.dns import DnsServer
 from harness.network import private_network
 from harness.processes import scratch_folder
@@ -47,7 +46,6 @@ Costs = dict[str, Cost]
 @limit_option
 @click.option("--rounds", type=click.IntRange(min=1), default=3, envvar="ROUNDS", show_default=True)
 def main(names: Sequence[str], limit: int | None, rounds: int) -> None:
-    unpack("unbound")  # While there is still a network.
     with scratch_folder() as folder, ExitStack() as homes:
         old, modern = prepared("spamassassin/train", folder, limit), prepared("modern", folder, limit)
         train = old + modern[::2]

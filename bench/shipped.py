@@ -9,7 +9,6 @@ from bench.mail import Labelled, paths, prepared
 from bench.scoring import folds_of
 from bench.tables import print_table, progress
 from bench.workload import workload
-from harness.debian import unpack
 from harness.dns import DnsServer
 from harness.network import private_network
 from harness.processes import scratch_folder
@@ -19,7 +18,6 @@ from harness.processes import scratch_folder
 @filter_option
 @limit_option
 def main(names: Sequence[str], limit: int | None) -> None:
-    unpack("unbound")  # While there is still a network.
     with scratch_folder() as folder:
         old, modern = prepared("spamassassin/train", folder, limit), prepared("modern", folder, limit)
         halves: tuple[list[Labelled], list[Labelled]] = [], []

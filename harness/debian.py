@@ -13,6 +13,7 @@ from pathlib import Path
 
 from harness import CHECKOUT
 from harness.cache import cached_folder, is_public, public_copy
+from harness.network import usual_network
 from harness.processes import output_of
 
 SERVERS = CHECKOUT / ".servers"
@@ -51,7 +52,7 @@ def _download_into(packages: tuple[str, ...], root: Path) -> None:
         ["apt-get", "--simulate", "--no-install-recommends", "install", *packages],
         env={**os.environ, "LC_ALL": "C"},
     )
-    with tempfile.TemporaryDirectory() as downloads:
+    with usual_network(), tempfile.TemporaryDirectory() as downloads:
         output_of(["apt-get", "download", *sorted({*packages, *NEW_PACKAGE.findall(plan)})], cwd=downloads)
         for archive in Path(downloads).glob("*.deb"):
             output_of(["dpkg-deb", "--extract", archive, root])
