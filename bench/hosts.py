@@ -194,6 +194,9 @@ def spreading(one: Host, other: Host) -> list[tuple[str, float, float]]:
     delays["a correction"] = until("CORRECTED_HAM", raw)
     site.ctl("model", "activate", version := models.publish(models.load(models.versions()[0])))
     delays["a new model"] = until(f"model={version}", raw)
+    # Or no later mail would be held.
+    site.ctl("allow", "remove", SENDER)
+    wait_until(lambda: b"ALLOW_LIST" not in other.rig.deliver(samples.ham(1)[0]), "the entry to go", 60)
     return [(f"seconds until {what} holds on the other host", each, 10) for what, each in delays.items()]
 
 
@@ -206,6 +209,8 @@ def catching_up(hosts: Sequence[Host], mail: Sequence[bytes], count: int, connec
         send(hosts, mail, count, connections)
         for host in hosts:
             host.rig.daemon.stop()
+    if not all(layout.measure(host.config).size for host in hosts):
+        raise RuntimeError("the backlog holds no mail")
     started = time.perf_counter()
     for host in hosts:
         Sharing().hand_on(host.config)

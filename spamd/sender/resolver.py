@@ -240,6 +240,7 @@ class Resolver:
             if not self.collect(_PROMPT_SECONDS) or time.monotonic() > grace:
                 break
         with self._lock:
+            self._run_ready()  # A refusal can show as a query is sent, with no reply to wake anyone.
             if not (running := [task for task in running if not task.ended]):
                 return
             waiter = _Waiter(len(running))
