@@ -57,7 +57,7 @@ def subscription_of(db: Database, user: str) -> Subscription:
 
 def set_frequency(db: Database, user: str, frequency: str) -> None:
     db.execute(
-        """INSERT INTO digest_users VALUES (%s, %s, 0)
+        """INSERT INTO digest_users ("user", frequency, last_digest) VALUES (%s, %s, 0)
            ON CONFLICT ("user") DO UPDATE SET frequency = excluded.frequency""",
         (user, frequency),
     )
@@ -65,7 +65,7 @@ def set_frequency(db: Database, user: str, frequency: str) -> None:
 
 def set_last_digest(db: Database, user: str, time: float) -> None:
     db.execute(
-        """INSERT INTO digest_users VALUES (%s, 'daily', %s)
+        """INSERT INTO digest_users ("user", frequency, last_digest) VALUES (%s, 'daily', %s)
            ON CONFLICT ("user") DO UPDATE SET last_digest = excluded.last_digest""",
         (user, time),
     )
