@@ -150,7 +150,7 @@ def _print_table(entries: Iterable[Entry]) -> None:
 )
 def show(message_id: str, raw: bool) -> None:
     """Show a message's envelope, score and text."""
-    from spamd.quarantine.preview import body_lines
+    from spamd.quarantine.display import body_lines
 
     config = _config()
     message = Index(config).message(message_id)

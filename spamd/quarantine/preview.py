@@ -6,9 +6,6 @@ from typing import NamedTuple
 from spamd.config import Config
 from spamd.config.entries import plain_address
 from spamd.features import extract
-from spamd.mail.html import SEAM, read_html
-from spamd.mail.structure import Role
-from spamd.mail.walk import read_message
 from spamd.quarantine.maildir import HeldMessage
 from spamd.recipients import Directory
 from spamd.recipients.addresses import domain_of
@@ -24,19 +21,6 @@ class Hazards(NamedTuple):
 
     has_program: bool
     forges_our_domain: bool
-
-
-def body_lines(message: HeldMessage) -> list[str]:
-    """The decoded text that a mail client would show, and the names of the attachments."""
-    content, lines = read_message(message.read()), list[str]()
-    for part in content.texts:
-        if part.role is Role.ALTERNATIVE:
-            continue
-        if part.is_html:
-            lines += filter(None, map(str.strip, read_html(part.text).text.replace(SEAM, "").splitlines()))
-        else:
-            lines += part.text.splitlines()
-    return lines + [f"[attachment: {name or 'no name'}, {kind}]" for name, kind in content.attachments]
 
 
 def hazards(config: Config, message: HeldMessage) -> Hazards:

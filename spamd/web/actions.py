@@ -16,6 +16,7 @@ from spamd.config.fields import DAY
 from spamd.errors import NoInputError, TemporaryError
 from spamd.policy import preferences
 from spamd.quarantine import review
+from spamd.quarantine.display import prose
 from spamd.quarantine.index import Entry, Index
 from spamd.quarantine.preview import hazards
 from spamd.recipients import Directory
@@ -26,7 +27,7 @@ from spamd.store.lists import Kind
 from spamd.store.web import LogEntry
 from spamd.text import printable
 from spamd.web.access import LOCK_SECONDS, Notice, config, viewer
-from spamd.web.message import prose, sender_of
+from spamd.web.message import sender_of
 
 log = logging.getLogger("spamd.web")
 # The list that an entry is on after each action.

@@ -17,6 +17,7 @@ from spamd.cluster.fetching import fetch_if_unattended
 from spamd.config import Config
 from spamd.engine.reasons import meaning_of
 from spamd.errors import NoInputError, SpamdError, TemporaryError
+from spamd.quarantine import display
 from spamd.quarantine.links import RefusedLinkError
 from spamd.text import printable
 from spamd.web import access, listing, message, overview, signin, staff, user
@@ -33,10 +34,6 @@ HEADERS = {
     "Cross-Origin-Resource-Policy": "same-origin",
 }
 LARGEST_REQUEST = 64 << 10
-# Controls, and what changes the direction of text or hides in it. Joiners stay: some scripts need them.
-_UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufeff]"
-)
 _FAILURES = {
     400: ("That did not work", "The form was too old, or did not come from this page. Nothing was changed."),
     403: ("Not with this link", "Your link does not allow that. Nothing was changed."),
@@ -63,10 +60,10 @@ def create_app(current_config: Callable[[], Config]) -> Flask:
     app.register_error_handler(Exception, _failure)
     for pages in (signin.pages, user.pages, staff.pages):
         app.register_blueprint(pages)
-    app.jinja_env.finalize = _visible
+    app.jinja_env.finalize = display.visible
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
-        when=_when, line=printable, prose=message.prose, counted=counted, number="{:,}".format
+        when=_when, line=printable, prose=display.prose, counted=counted, number="{:,}".format
     )
     app.jinja_env.globals.update(
         BOXES=listing.BOXES,
@@ -146,11 +143,6 @@ def _page(status: int, title: str, text: str, cause: str = "") -> Response:
     if status == 503:
         response.headers["Retry-After"] = "60"
     return response
-
-
-def _visible(value: object) -> object:
-    """Applied to all that a template prints."""
-    return _UNSEEN.sub("", value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
 def _when(moment: float | datetime) -> Markup:

@@ -3,35 +3,25 @@
 Nothing here names a recipient, so no header is passed on whole.
 """
 
-import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from spamd.admin.helpdesk import Found
 from spamd.config import Config
 from spamd.config.entries import plain_address
 from spamd.errors import UsageError
-from spamd.features import extract
 from spamd.mail.addresses import Mailbox, authors, mailboxes_in
-from spamd.mail.walk import read_message
 from spamd.metrics.decision_log import LoggedDecision
 from spamd.policy.preferences import parsed_entry
 from spamd.policy.rules import rules_named
 from spamd.quarantine.index import Entry
 from spamd.quarantine.maildir import HeldMessage
-from spamd.quarantine.preview import body_lines, hazards
+from spamd.quarantine.preview import hazards
 from spamd.recipients.addresses import domain_of
 from spamd.sender.hops import is_under
-from spamd.text import printable
 
-_LONGEST_PREVIEW = 20_000
-_MOST_LISTED = 50
 _MOST_SIGNS = 2
 _WORTH_TELLING = 0.1  # In log odds.
-_JOINERS = "\u200c\u200d"  # Persian, the scripts of India and emoji need them.
-_BLANKS = dict.fromkeys(map(ord, "\u115f\u1160\u2800\u3164\uffa0"), " ") | dict.fromkeys(
-    map(ord, "\xad\u034f\u200b\u200e\u200f\u2060\ufeff"), ""
-)
 _FORGERY = {"DMARC_FAIL", "OWN_DOMAIN_FORGED"}
 _PROOF = {"DMARC_PASS", "DKIM_ALIGNED"}
 _LISTED_HOST = "the computer that sent it is known for sending spam"
@@ -112,20 +102,6 @@ class Sender(NamedTuple):
         return self.standing in ("forged", "poses as ours")
 
 
-class Preview(NamedTuple):
-    text: str
-    is_cut: bool
-    attachments: Sequence[tuple[str, str]]
-    link_domains: list[str]
-
-
-def prose(text: str, limit: int) -> str:
-    """A Subject or a name on one line. It is empty if nothing of it would be seen, as a link needs."""
-    text = text.translate(_BLANKS).strip(f" \t{_JOINERS}").strip()
-    pairs = zip(text, printable(text, limit), strict=False)
-    return "".join(char if char in _JOINERS and shown == "\ufffd" else shown for char, shown in pairs)
-
-
 def author_of(entry: Entry | Found) -> Mailbox:
     name, address = next(iter(authors([entry.from_])), Mailbox("", entry.sender))
     return Mailbox(name, plain_address(address))
@@ -204,17 +180,3 @@ def _signs(reasons: Collection[str], weights: Mapping[str, float]) -> list[str]:
         shown = [code for code in shown if weights.get(code, 0) > _WORTH_TELLING or code in _FLAGS]
     shown.sort(key=lambda code: (code not in _FLAGS, -weights.get(code, 0)))
     return list(dict.fromkeys(SIGNS[code] for code in shown))[:_MOST_SIGNS]
-
-
-def preview_of(message: HeldMessage) -> Preview:
-    raw, lines = message.read(), body_lines(message)
-    attachments = list(read_message(raw).attachments)
-    # The last lines name the attachments, which are listed apart so that a long text cannot hide them.
-    text = "\n".join(line.rstrip() for line in lines[: len(lines) - len(attachments)])
-    text = re.sub(r"\n{3,}", "\n\n", text).strip()
-    return Preview(
-        text[:_LONGEST_PREVIEW],
-        len(text) > _LONGEST_PREVIEW,
-        attachments[:_MOST_LISTED],
-        sorted(extract(raw).link_domains)[:_MOST_LISTED],
-    )

@@ -18,6 +18,7 @@ from spamd.metrics.decision_log import LoggedDecision, Search, find_decision
 from spamd.model.folder import ModelFolder
 from spamd.policy.preferences import name_from, scopes_of
 from spamd.quarantine import links
+from spamd.quarantine.display import preview_of
 from spamd.quarantine.index import Entry, Selection
 from spamd.quarantine.maildir import HeldMessage
 from spamd.quarantine.owners import address_owner, owner_named
@@ -32,7 +33,7 @@ from spamd.web import access, listing, signin
 from spamd.web.access import LOCK_SECONDS, Notice, config, viewer
 from spamd.web.actions import Journal, counted, index
 from spamd.web.listing import argument
-from spamd.web.message import author_of, preview_of, sender_of, why_held
+from spamd.web.message import author_of, sender_of, why_held
 from spamd.web.overview import active_model, health, tagging_cost
 
 pages = Blueprint("staff", __name__, url_prefix="/admin")

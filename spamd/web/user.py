@@ -11,13 +11,14 @@ from spamd.metrics.decision_log import find_decision
 from spamd.policy import preferences
 from spamd.policy.actions import Action, mildest
 from spamd.quarantine import digest
+from spamd.quarantine.display import preview_of
 from spamd.quarantine.index import Selection
 from spamd.quarantine.preview import hazards
 from spamd.recipients import Directory
 from spamd.web import access, listing, signin
 from spamd.web.access import Notice, config, viewer
 from spamd.web.actions import Journal, index
-from spamd.web.message import preview_of, sender_of, why_held
+from spamd.web.message import sender_of, why_held
 
 pages = Blueprint("user", __name__)
 pages.before_request(lambda: access.admit("user"))
