@@ -16,7 +16,7 @@ help:
 	@echo 'make fuzz                     a long, unseeded run of the property tests of the reader'
 	@echo 'make lint                     style, types and the direction of imports'
 	@echo 'make docs                     regenerate the config and command references'
-	@echo 'make bench [PARTS=...]        accuracy and cost beside other filters (docs/benchmarks.md)'
+	@echo 'make bench [PARTS=...]        accuracy and cost beside other filters (docs/measurements/benchmarks.md)'
 	@echo 'make wheel                    build a wheel in dist/'
 	@echo 'make deb [REPORTS=1]          build a package for this Debian (12 or 13) in dist/'
 	@echo 'make test-deb                 follow the manual with that package, on clean Debian machines'

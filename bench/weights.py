@@ -47,7 +47,7 @@ from spamd.training.fit.token_matrix import presence_matrix
 
 # The terms of `german` allow only testing.
 SOURCES = tuple(source for source in replay.SOURCES if source != "german")
-# No corpus shows these often enough, or at all. docs/model.md gives the reasons.
+# No corpus shows these often enough, or at all. docs/design/model.md gives the reasons.
 REASONED = {
     **dict.fromkeys(("dmarc_enforced", "own_domain_forged", "attach_executable"), 4.0),
     **dict.fromkeys(("zone_client", "zone_domain"), 4.0),

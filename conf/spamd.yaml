@@ -1,12 +1,12 @@
 # spamd-milter. Every key has a default, shown in the lines that are commented out.
 # `systemctl reload spamd-milter` applies a change; a mistake is logged and the old config stays.
 # A change to state_dir or the socket needs a restart.
-# All keys are described in docs/config.md.
+# All keys are described in docs/reference/config.md.
 
 # Holds the models, the quarantine and the database.
 state_dir: /var/lib/spamd-milter
 
-# For several hosts as one site, as postgresql://USER@HOST/NAME: see docs/hosts.md. The default is SQLite.
+# For several hosts as one site, as postgresql://USER@HOST/NAME: see docs/how-to/hosts.md. The default is SQLite.
 # database: null
 
 # How sure the filter must be before it acts, as the probability of spam:
@@ -68,7 +68,7 @@ milter:
   # trusted_networks: []
 
 outgoing:
-  # What is done about a login that sends spam: freeze, alert or none. See docs/incidents.md.
+  # What is done about a login that sends spam: freeze, alert or none. See docs/how-to/incidents.md.
   # action: freeze
 
   # Logins, such as a newsletter's, that raise no alert and are frozen only by hand.
@@ -82,7 +82,7 @@ dns:
   # resolvers: []
 
   # Any of spamhaus, spamcop, psbl, mailspike, surbl, uribl and dnswl. Each has terms of use, and learns
-  # something of your mail: `spamdctl setup` shows both. For paid zones and your own, see docs/senders.md.
+  # something of your mail: `spamdctl setup` shows both. For paid zones and your own, see docs/how-to/senders.md.
   # lists: []
 
   # Gateways and backup MX hosts that take mail for you. The host that they took it from is judged.

@@ -9,13 +9,10 @@ from markdown_it.token import Token
 
 from harness import CHECKOUT
 
-# Every other page is a how-to page.
-REFERENCE = {
-    *("accuracy", "architecture", "benchmarks", "commands", "config"),
-    *("formats", "learning", "model", "reading"),
-}
-PAGES = {path.stem: path for path in (CHECKOUT / "README.md", *sorted((CHECKOUT / "docs").glob("*.md")))}
-HOW_TO = [page for page in PAGES if page not in REFERENCE]
+DOCS = CHECKOUT / "docs"
+# A page is known by its file's name, whatever its folder.
+PAGES = {path.stem: path for path in sorted(DOCS.rglob("*.md"))} | {"README": CHECKOUT / "README.md"}
+HOW_TO = ["README", *(page for page, path in PAGES.items() if path.parent == DOCS / "how-to")]
 
 # One line, with those that continue it or are its here-document.
 _COMMAND = re.compile(r"^(?=[^#\s])(?:.*<<(\w+)\n(?:.*\n)*?\1$|(?:.*\\\n)*.*)", re.MULTILINE)

@@ -64,4 +64,4 @@ def pages() -> dict[str, str]:
 
 if __name__ == "__main__":
     for file_name, page in pages().items():
-        Path(sys.argv[1], file_name).write_text(page, encoding="utf-8")
+        Path(sys.argv[1], "reference", file_name).write_text(page, encoding="utf-8")

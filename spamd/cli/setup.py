@@ -283,7 +283,7 @@ def _show_web_page(site: Survey) -> None:
     say("\nWeb page")
     if not site.config.web.url:
         how = "give --web-url" if site.new_config else "set web.url and run setup again"
-        say(f"For a page where users get their held mail back, {how} (docs/web.md).", 2)
+        say(f"For a page where users get their held mail back, {how} (docs/how-to/web.md).", 2)
         return
     say("Paste the lines for your web server, and reload it. Setup does not change it.", 2)
     for title, lines in web_server_lines(site.config).items():

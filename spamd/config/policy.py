@@ -88,7 +88,7 @@ class PolicySection(Section, frozen=True):
     ] = False
     rules: Annotated[
         dict[Annotated[str, tidied(rule_name)], Rule],
-        about("Rules by name, beside those of `spamdctl rule add`: see incidents.md."),
+        about("Rules by name, beside those of `spamdctl rule add`: see docs/reference/rules.md."),
     ] = field(default_factory=dict)
     spam_traps: Annotated[
         tuple[Recipient, ...],

@@ -11,12 +11,12 @@ from spamd.config.schema import Config
 _INTRODUCTION = """\
 Every command reads the file given with `--config`, else `$SPAMD_CONFIG`, else `/etc/spamd-milter/spamd.yaml`.
 Every key has a default, so an empty or absent file is valid.
-[conf/spamd.yaml](../conf/spamd.yaml) is a commented start.
+[conf/spamd.yaml](../../conf/spamd.yaml) is a commented start.
 
 - The file is YAML in UTF-8. Keys and named values may be in any case.
 - A path may start with `~`. A relative path starts at the config file's folder.
 - A recipient is `ann@example.org`, with or without a display name, or a domain without its subdomains:
-  `example.org`, `@example.org` or `*@example.org`. Lists take [more forms](profiles.md#entries).
+  `example.org`, `@example.org` or `*@example.org`. Lists take [more forms](../how-to/profiles.md#entries).
 - An unknown key, a key given twice or a bad value is refused with its line, and exit status 78.
 """
 _SECTION_NAMES = {"policy.recipients": "ADDRESS", "policy.rules": "NAME", "dns.zones": "NAME"}

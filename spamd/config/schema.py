@@ -40,7 +40,8 @@ class Config(Section, frozen=True):
     database: Annotated[
         Annotated[str, tidied(_database_url)] | None,
         about(
-            "A PostgreSQL database that several hosts share, as postgresql://USER@HOST/NAME: see hosts.md. "
+            "A PostgreSQL database that several hosts share, as postgresql://USER@HOST/NAME: "
+            "see docs/how-to/hosts.md. "
             "Default: SQLite in state_dir."
         ),
     ] = None

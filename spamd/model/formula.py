@@ -1,4 +1,4 @@
-"""Votes and signals in, log odds of spam out. `conclude` is the whole formula of docs/model.md."""
+"""Votes and signals in, log odds of spam out. `conclude` is the whole formula of docs/design/model.md."""
 
 import math
 from operator import itemgetter

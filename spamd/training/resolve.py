@@ -1,6 +1,6 @@
 """Decides what each label counts for: label events in; for each, a weight, an audience and a reason out.
 
-docs/training.md states the rule in five sentences. Nothing here reads or writes anything, and the active
+docs/how-to/training.md states the rule. Nothing here reads or writes anything, and the active
 model has no say, so that a poisoned one cannot choose what its successor learns.
 """
 

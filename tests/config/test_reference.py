@@ -12,7 +12,9 @@ SAMPLE = CHECKOUT / "conf/spamd.yaml"
 
 @pytest.mark.parametrize("name", ["config.md", "commands.md"])
 def test_the_generated_pages_are_current(name):
-    assert (CHECKOUT / "docs" / name).read_text(encoding="utf-8") == pages()[name], "run `make docs`"
+    assert (CHECKOUT / "docs/reference" / name).read_text(encoding="utf-8") == pages()[name], (
+        "run `make docs`"
+    )
 
 
 def test_every_key_is_described():

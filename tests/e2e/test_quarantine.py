@@ -26,7 +26,7 @@ from spamd.quarantine.maildir import Record
 from spamd.quarantine.spool import Holder
 
 OUR_OWN = "boss@example.org"
-MANUAL = (CHECKOUT / "docs/quarantine.md").read_text(encoding="utf-8")
+MANUAL = (CHECKOUT / "docs/how-to/quarantine.md").read_text(encoding="utf-8")
 KEY = SigningKey(bytes(range(32)))
 
 

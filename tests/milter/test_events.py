@@ -34,6 +34,6 @@ def test_a_decision_under_a_profile_that_never_tags_comes_through():
 
 
 def test_the_manual_explains_every_fault():
-    faults = (CHECKOUT / "docs/daemon.md").read_text().partition("## Faults")[2]
+    faults = (CHECKOUT / "docs/reference/daemon.md").read_text().partition("## Faults")[2]
 
     assert set(FAULT_CAUSES) <= set(re.findall(r"`(\w+)`", faults))

@@ -15,7 +15,7 @@ def loaded(tmp_path, text):
 
 
 def test_the_manuals_examples_load(tmp_path):
-    examples = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/senders.md").read_text(), re.DOTALL)
+    examples = re.findall(r"```yaml\n(.*?)```", (CHECKOUT / "docs/how-to/senders.md").read_text(), re.DOTALL)
     zones = [found.zone for text in examples for found in configured_lists(loaded(tmp_path, text).dns)]
     assert {"yourkey.dbl.dq.spamhaus.net", "yourkey.uribl.example.net", "bl.example.org"} <= set(zones)
 

@@ -61,7 +61,7 @@ class Dovecot:
         if mta_settings is not None and not _MAY_DELIVER.search(mta_settings):
             yield warning(
                 "The mail server does not seem to deliver through Dovecot, so nothing files spam into Junk.",
-                "Have it deliver by LMTP or with dovecot-lda (docs/dovecot.md).",
+                "Have it deliver by LMTP or with dovecot-lda (docs/how-to/dovecot.md).",
             )
         for name in self.mail_users():
             if _uid(name) not in map(_uid, config.training.mail_users):
@@ -77,7 +77,7 @@ class Dovecot:
         if any(_FOLDER in setting.value for setting in self._settings):
             return "it is wired by hand already"
         if any(setting.key == "dovecot_config_version" for setting in self._settings):
-            return "Dovecot 2.4 is wired by hand (docs/dovecot.md)"
+            return "Dovecot 2.4 is wired by hand (docs/how-to/dovecot.md)"
         if not self._machine.at("/usr/bin/sievec").exists():
             return "it lacks Sieve: install dovecot-sieve"
         return None

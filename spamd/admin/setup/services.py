@@ -147,7 +147,8 @@ class Services:
             if hidden or (stranger and path in programs and obstacle(stranger, path, os.R_OK | os.X_OK)):
                 raise UsageError(
                     f"the daemon runs as {self._machine.user}, and could not reach {path}: install spamd "
-                    "with the system's Python in /opt/spamd-milter, with its config in /etc (docs/install.md)"
+                    "with the system's Python in /opt/spamd-milter, with its config in /etc "
+                    "(docs/how-to/install.md)"
                 )
 
 
