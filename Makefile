@@ -33,10 +33,10 @@ test: prepare
 test-newest: prepare
 	scripts/unit-tests newest $(TESTS)
 
-# The store's tests need root for PostgreSQL, and are all that tries psycopg.
+# The tests of the store and the cluster need root for PostgreSQL, and are all that tries psycopg.
 test-oldest: prepare
 	scripts/unit-tests oldest $(TESTS)
-	$(AS_ROOT) .cache/python-oldest/venv/bin/python -m pytest tests/store
+	$(AS_ROOT) .cache/python-oldest/venv/bin/python -m pytest tests/store tests/cluster
 
 fuzz: prepare
 	FUZZ_EXAMPLES=50000 $(BIN)/python -m pytest -m hypothesis tests/features tests/mail

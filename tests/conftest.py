@@ -9,7 +9,7 @@ from harness.postgres import Postgres
 from harness.processes import scratch_folder
 from harness.sendmail import Sendmail
 from harness.site import Site
-from tests.learning import Learner
+from tests.learning.learner import Learner
 
 # They boot whole machines, and need the package: `make test-deb`.
 collect_ignore = ["package"]

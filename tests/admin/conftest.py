@@ -3,6 +3,7 @@ import os
 import pytest
 
 from harness.debian import unpack
+from tests.recipients.conftest import postfix  # noqa: F401
 
 
 @pytest.fixture(scope="module")

@@ -16,7 +16,7 @@ from spamd.mail.identity import identity
 from spamd.milter.transaction import OWN_PREFIX
 from spamd.store.database import reading
 from spamd.store.events import events_about
-from tests.campaigns import decided, log, phish
+from tests.metrics.campaigns import decided, log, phish
 
 ANN, BOB, CY = (f"{name}@example.org" for name in ("ann", "bob", "cy"))
 

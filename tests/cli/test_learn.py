@@ -1,6 +1,6 @@
 import pytest
 
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 
 
 @pytest.mark.parametrize(

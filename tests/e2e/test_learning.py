@@ -18,7 +18,7 @@ from harness.postfix import Postfix
 from harness.processes import wait_until
 from spamd.mail.identity import identity
 from spamd.store.database import reading
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
 SERVICE_USER = "daemon"

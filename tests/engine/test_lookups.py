@@ -17,7 +17,7 @@ from spamd.sender.evidence import UNKNOWN, Evidence
 from spamd.store.database import database_path
 from spamd.store.events import CORRECTIONS_PER_USER
 from spamd.training.examples import mailbox_mail
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 
 ALICE, BOB, FRIEND = "alice@example.org", "bob@example.org", "friend@example.net"
 PITCH = "Cheap watches and cheaper pills, shipped overnight from https://pills.example/now to your door."

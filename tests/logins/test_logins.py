@@ -24,7 +24,7 @@ from spamd.quarantine.reinject import Handover
 from spamd.store.database import reading
 from spamd.store.history import first_sent
 from spamd.store.logins import known_logins
-from tests.learning import Learner, newsletter
+from tests.learning.learner import Learner, newsletter
 
 ANN = "ann@example.org"
 

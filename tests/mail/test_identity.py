@@ -8,7 +8,7 @@ import pytest
 from harness import samples
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import StoredMessage, arrival_time
-from tests.learning import delivered
+from tests.learning.learner import delivered
 
 HEADERS = {"Message-ID": "<1@example.net>"}
 MAIL = samples.message("Café hours", "Open at nine.\nFrom Monday, at eight.", headers=HEADERS)

@@ -21,7 +21,7 @@ from harness.postfix import Postfix
 from harness.processes import wait_until
 from harness.rig import Rig, headers_of, rigged
 from harness.web import WebPage
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 
 ANN, BOB = "ann@example.org", "bob@example.org"
 

@@ -10,7 +10,7 @@ from harness.rig import headers_of, status_of
 from harness.site import Site
 from harness.submission import logged_in, rigged_for_logins, strangers
 from spamd.store.database import database_path
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 from tests.manual.test_commands import Shell
 
 PHISH = (

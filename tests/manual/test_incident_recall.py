@@ -9,8 +9,8 @@ from harness.dovecot import MAIL_USER, Dovecot
 from harness.manual import shown
 from harness.postfix import Postfix
 from harness.processes import wait_until
-from tests.campaigns import ORIGINAL, phish
 from tests.manual.test_commands import Shell
+from tests.metrics.campaigns import ORIGINAL, phish
 
 USERS = [f"{name}@example.org" for name in ("ann", "bob", "carol", "dave", "erin", "fred")]
 ANN, BOB, CAROL, DAVE, ERIN, FRED = USERS

@@ -20,8 +20,8 @@ from spamd.store.copy import refresh_copy
 from spamd.store.database import database_path, reading, writing
 from spamd.store.decisions import decision_by_id, prune_decisions
 from spamd.store.recalls import CopyRow
-from tests.campaigns import ORIGINAL, decided, log, phish
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
+from tests.metrics.campaigns import ORIGINAL, decided, log, phish
 
 OTHER_LINK = "https://other.example/"
 RETOLD = phish(2) + b"Ask Kim in room B or C, who has the key to the van and knows our round, or call me."

@@ -31,7 +31,7 @@ from spamd.recipients import directory
 from spamd.sender.evidence import UNKNOWN, Evidence
 from spamd.store.backlog import flush_backlog
 from spamd.store.database import database_path, writing
-from tests.learning import delivered
+from tests.learning.learner import delivered
 from tests.mail.test_files import PROGRAM, mail, part, zipped
 
 ANN, BOB = "ann@example.org", "bob@example.org"

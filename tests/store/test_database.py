@@ -15,7 +15,7 @@ from spamd.store.events import Authority, all_events
 from spamd.store.history import key_of
 from spamd.store.runs import last_run
 from spamd.training.examples import stored_mail
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 
 SAMPLE = Path(__file__).with_name("format-1.sql")
 INVOICE = b"From: billing@shop.example\nSubject: Invoice\n\nPay the enclosed invoice today or else.\n"

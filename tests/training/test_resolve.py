@@ -16,7 +16,7 @@ from spamd.odds import SURE
 from spamd.sender.evidence import Evidence
 from spamd.store.history import key_of
 from spamd.training.examples import stored_mail
-from tests.learning import delivered, newsletter
+from tests.learning.learner import delivered, newsletter
 
 ALICE, BOB, CAROL, ZOE = (f"{name}@example.org" for name in ("alice", "bob", "carol", "zoe"))
 TOPICS = "pruning grafting compost mulch seedlings frost irrigation harvest apples pears slugs aphids".split()

@@ -18,7 +18,7 @@ from spamd.training import run as training_run
 from spamd.training import window
 from spamd.training.gate import Comparison, objection
 from spamd.training.lock import training_lock
-from tests.learning import newsletter
+from tests.learning.learner import newsletter
 
 NEW_HAM, NEW_SPAM = samples.ham(60, seed=1), samples.spam(60, seed=1)
 

@@ -17,7 +17,7 @@ from spamd.quarantine.states import State
 from spamd.store.database import reading
 from spamd.store.events import CORRECTIONS_PER_USER, list_batches, recent_corrections
 from spamd.training.examples import mailbox_mail, stored_mail
-from tests.learning import delivered, newsletter
+from tests.learning.learner import delivered, newsletter
 
 MAIL = newsletter(1)
 # Real mail of the kind that the model knows.

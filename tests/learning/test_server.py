@@ -14,7 +14,7 @@ from spamd.learning.server import LearnServer
 from spamd.learning.submission import Request, socket_path, submit
 from spamd.store.database import reading
 from spamd.store.events import all_events, list_batches
-from tests.learning import delivered, newsletter
+from tests.learning.learner import delivered, newsletter
 
 MAIL = newsletter(1)
 

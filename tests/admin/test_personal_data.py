@@ -19,7 +19,8 @@ from spamd.quarantine.spool import Holder
 from spamd.store import events, scans
 from spamd.store.database import writing
 from spamd.training import fitting
-from tests.learning import Learner
+from tests.learning.learner import Learner
+from tests.recipients.conftest import no_memory  # noqa: F401
 from tests.store.test_back_ends import label
 
 BOB, CAROL, OTHER_BOB = "bob@example.org", "carol@example.org", "bob@example.org.uk"

@@ -7,7 +7,7 @@ import pytest
 
 from harness import samples
 from spamd.errors import DataError, NoInputError
-from tests.learning import delivered, newsletter
+from tests.learning.learner import delivered, newsletter
 
 MAIL = newsletter(1)
 

@@ -43,8 +43,8 @@ from spamd.store.history import among_sent, first_sent
 from spamd.store.logins import standings, tallies_of
 from spamd.training.lock import training_lock
 from spamd.web.app import create_app
-from tests.campaigns import decided, phish
-from tests.learning import Learner, newsletter
+from tests.learning.learner import Learner, newsletter
+from tests.metrics.campaigns import decided, phish
 from tests.web.conftest import Visitor
 
 ALICE, BOB, CAROL = "alice@example.org", "bob@example.org", "carol@example.org"
