@@ -1,6 +1,7 @@
 """Keys of the web page."""
 
 import re
+from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -38,6 +39,12 @@ class WebSection(Section, frozen=True):
     session_hours: Annotated[
         float, Meta(gt=0, le=720), about("How long the page stays open after a link was opened.")
     ] = 8
+    language: Annotated[
+        str, about("The language of digests for users who have chosen none: en, de, fr, es, or one you add.")
+    ] = "en"
+    translations: Annotated[Path, about("The folder for your own gettext catalogues, such as `nl.po`.")] = (
+        Path("/etc/spamd-milter/translations")
+    )
     keep_log_days: Annotated[Positive, about("How long the log of who viewed or changed what is kept.")] = 365
 
     def __post_init__(self) -> None:

@@ -20,7 +20,7 @@ from spamd.errors import NoInputError, SpamdError, TemporaryError
 from spamd.quarantine import display
 from spamd.quarantine.links import RefusedLinkError
 from spamd.text import printable
-from spamd.web import access, listing, message, overview, signin, staff, user
+from spamd.web import access, languages, listing, message, overview, signin, staff, user
 from spamd.web.actions import MailServerError, counted
 
 log = logging.getLogger("spamd.web")
@@ -61,6 +61,7 @@ def create_app(current_config: Callable[[], Config]) -> Flask:
     for pages in (signin.pages, user.pages, staff.pages):
         app.register_blueprint(pages)
     app.jinja_env.finalize = display.visible
+    languages.install(app)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
         when=_when, line=printable, prose=display.prose, counted=counted, number="{:,}".format
