@@ -16,7 +16,7 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.policy.preferences import name_from
 from spamd.quarantine import links
-from spamd.recipients.refresh import look_up_now
+from spamd.recipients.refresh import is_local_domain, look_up_now
 from spamd.store import web
 from spamd.store.database import Database, writing
 from spamd.text import printable
@@ -43,6 +43,7 @@ def command() -> None:
 
 def _whose(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
+        click.option("--domain", help="With --admin or --helpdesk: for this domain's mail and users alone."),
         click.option("--name", help="With --admin or --helpdesk: the person, as the page's log calls them."),
         click.option("--helpdesk", is_flag=True, help="Sees decisions but no message text; changes nothing."),
         click.option("--admin", is_flag=True, help="Sees and changes everything."),
@@ -54,30 +55,37 @@ def _whose(function: Callable[..., None]) -> Callable[..., None]:
 
 @command.command()
 @_whose
-def link(address: str | None, admin: bool, helpdesk: bool, name: str | None) -> None:
+def link(address: str | None, admin: bool, helpdesk: bool, name: str | None, domain: str | None) -> None:
     """Print a sign-in link: to the page of the user with this address, or for the admin or the helpdesk."""
     if [address is not None, admin, helpdesk].count(True) != 1:
         raise click.UsageError("give one of ADDRESS, --admin and --helpdesk")
     config, now = current_config(), time.time()
     role, name = _holder(config, address, admin, name)
-    name = name or _caller()
+    name, domain = name or _caller(), _domain_from(domain, role)
+    if domain and not is_local_domain(config, domain):
+        raise click.UsageError(
+            f"this site takes no mail for {domain}; check the spelling, or add it to milter.local_domains"
+        )
     with writing(config) as db, db.transaction():
-        url = links.make_link(config, db, role, name, now)
-        _log(config, db, "made link", name, role)
+        url = links.make_link(config, db, role, name, now, domain)
+        _log(config, db, "made link", name, links.title_of(role, domain))
     click.echo(url)
 
 
 @command.command()
 @_whose
 @click.option("--all", "everyone", is_flag=True, help="Every link, of users and of staff.")
-def revoke(address: str | None, admin: bool, helpdesk: bool, name: str | None, everyone: bool) -> None:
+def revoke(
+    address: str | None, admin: bool, helpdesk: bool, name: str | None, domain: str | None, everyone: bool
+) -> None:
     """End the links that have been made so far, and the visits that they opened. New links work."""
-    if [address is not None, admin, helpdesk, everyone].count(True) != 1 or (everyone and name):
+    if [address is not None, admin, helpdesk, everyone].count(True) != 1 or (everyone and (name or domain)):
         raise click.UsageError("give one of ADDRESS, --admin, --helpdesk and --all")
     config = current_config()
     role, name = _holder(config, address, admin, name)
-    whose = links.EVERYONE if everyone else role
-    names = links.revoking(config, role, name) if name else [whose]
+    domain = _domain_from(domain, role)
+    whose = links.EVERYONE if everyone else links.title_of(role, domain)
+    names = links.revoking(config, role, name, domain) if name else [whose]
     with writing(config) as db, db.transaction():
         web.revoke(db, names, time.time())
         _log(config, db, "revoked", name or whose, "")
@@ -93,6 +101,14 @@ def _holder(config: Config, address: str | None, admin: bool, name: str | None) 
         raise click.UsageError(f"{address!r} is a domain; name one address or login")
     look_up_now(config, [typed])
     return "user", links.owner_for_link(config, typed)
+
+
+def _domain_from(typed: str | None, role: links.Role) -> str:
+    if typed is None:
+        return ""
+    if role == "user":
+        raise click.UsageError("--domain goes with --admin or --helpdesk")
+    return name_from(f"@{typed.strip().removeprefix('@')}")[1:]
 
 
 def _caller() -> str:

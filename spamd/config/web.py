@@ -45,6 +45,9 @@ class WebSection(Section, frozen=True):
     translations: Annotated[Path, about("The folder for your own gettext catalogues, such as `nl.po`.")] = (
         Path("/etc/spamd-milter/translations")
     )
+    helpdesk_may_release: Annotated[
+        bool, about("Let the helpdesk release held mail to its recipients, still without reading it.")
+    ] = False
     keep_log_days: Annotated[Positive, about("How long the log of who viewed or changed what is kept.")] = 365
 
     def __post_init__(self) -> None:

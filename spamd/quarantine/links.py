@@ -34,10 +34,21 @@ class Grant(Struct, frozen=True, array_like=True):
     expires: int
     owners: int = 0  # For one address's mail: a checksum of who got that mail then.
     session: str = ""
+    domain: str = ""  # The one domain that a member of staff is kept to.
+
+    @property
+    def title(self) -> str:
+        """The role, as the page and its log name it."""
+        return title_of(self.role, self.domain)
 
     @property
     def revocable_by(self) -> tuple[str, ...]:
-        return EVERYONE, self.role, f"{self.role}:{self.name}", f"session:{self.session}"
+        holders = {self.role, self.title}
+        return EVERYONE, f"session:{self.session}", *holders, *(f"{each}:{self.name}" for each in holders)
+
+
+def title_of(role: Role, domain: str) -> str:
+    return f"{role} of {domain}" if domain else role
 
 
 class RefusedLinkError(NotPermittedError):
@@ -62,9 +73,9 @@ def verified(key: bytes | None, purpose: str, token: str, kind: type[Content]) -
     return None
 
 
-def make_link(config: Config, db: Database, role: Role, name: str, now: float) -> str:
+def make_link(config: Config, db: Database, role: Role, name: str, now: float, domain: str = "") -> str:
     lifetime = config.web.link_days * DAY if role == "user" else config.web.admin_link_minutes * 60
-    grant = Grant(role, name, now, int(now + lifetime) + 1, _owners(config, role, name))
+    grant = Grant(role, name, now, int(now + lifetime) + 1, _owners(config, role, name), domain=domain)
     return f"{config.web.base}/link?key={signed(web.ensure_signing_key(db), 'link', grant)}"
 
 
@@ -118,13 +129,13 @@ def _owners(config: Config, role: Role, name: str) -> int:
         return crc32(",".join(directory.owners(name)).encode())
 
 
-def revoking(config: Config, role: Role, name: str) -> list[str]:
+def revoking(config: Config, role: Role, name: str, domain: str = "") -> list[str]:
     """The names to revoke. A user's cover the links to single addresses that only they read."""
     owners = [name]
     if role == "user" and is_user(name):
         with closing(Directory(config)) as directory:
             owners += [owner for each in directory.names(name) for owner in (each, address_owner(each))]
-    return [f"{role}:{owner}" for owner in owners]
+    return [f"{title_of(role, domain)}:{owner}" for owner in owners]
 
 
 def advice(config: Config) -> str:

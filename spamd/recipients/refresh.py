@@ -178,9 +178,20 @@ def is_local_recipient(config: Config, address: str) -> bool:
             tables = open_tables(path, config.policy.recipient_delimiter)
             if (answer := tables.takes_mail_for(address)) is not None:
                 return answer
-    return domain_of(address) in {
-        ascii_domain(each.strip().lstrip("*@")) for each in config.milter.local_domains
-    }
+    return _is_configured(config, domain_of(address))
+
+
+def is_local_domain(config: Config, domain: str) -> bool:
+    """Return whether the MTA's tables or `milter.local_domains` name this domain as one of the site's."""
+    if path := mta_config(config):
+        with suppress(UnavailableError):
+            if open_tables(path, config.policy.recipient_delimiter).is_ours(domain):
+                return True
+    return _is_configured(config, domain)
+
+
+def _is_configured(config: Config, domain: str) -> bool:
+    return domain in {ascii_domain(each.strip().lstrip("*@")) for each in config.milter.local_domains}
 
 
 def _stamp(path: Path) -> object:

@@ -13,12 +13,14 @@ from flask import abort, g, request
 from werkzeug import Response
 
 from spamd.config import Config
+from spamd.config.entries import plain_address
 from spamd.errors import UsageError
 from spamd.policy.preferences import scopes_of
 from spamd.quarantine import links
 from spamd.quarantine.links import Grant
-from spamd.quarantine.owners import is_user
+from spamd.quarantine.owners import address_owner, is_user
 from spamd.recipients import Directory
+from spamd.recipients.addresses import domain_of
 from spamd.store import web
 from spamd.store.database import reading
 
@@ -27,6 +29,8 @@ Area = Literal["user", "staff"]
 LOCK_SECONDS = 3.0
 _LONGEST_NOTICE = 380
 _MOST_NOTICES = 6
+# A domain's staff are refused every route that is not known to keep to their domain.
+_DOMAIN_ENDPOINTS = {"staff.sign_out"}
 
 
 class SignedOutError(Exception):
@@ -52,8 +56,33 @@ class Viewer(NamedTuple):
         return self.grant.name if self.grant.role == "user" else None
 
     @property
-    def is_helpdesk(self) -> bool:
-        return self.grant.role == "helpdesk"
+    def domain(self) -> str:
+        """The one domain that this member of staff is kept to. It is empty for the site's staff and users."""
+        return self.grant.domain
+
+    @property
+    def scope(self) -> str | None:
+        """The owner whose mail the viewer may see: a user, a domain, or None for everyone."""
+        return address_owner(f"@{self.domain}") if self.domain else self.owner
+
+    @property
+    def may_read_text(self) -> bool:
+        return self.grant.role != "helpdesk"
+
+    @property
+    def may_change(self) -> bool:
+        return self.grant.role != "helpdesk"
+
+    @property
+    def may_release(self) -> bool:
+        return self.may_change or config().web.helpdesk_may_release
+
+    def may_see(self, recipient: str) -> bool:
+        """Return whether staff may learn of this address or `@domain`."""
+        return not self.domain or domain_of(plain_address(recipient)) == self.domain
+
+    def may_open(self, endpoint: str) -> bool:
+        return not self.domain or endpoint in _DOMAIN_ENDPOINTS
 
     @property
     def form_token(self) -> str:

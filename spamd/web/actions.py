@@ -54,7 +54,7 @@ class Journal:
         self, action: str, message: str = "", about: str = "", detail: str = "", previous: str = ""
     ) -> LogEntry:
         self._places += 1
-        role, name = viewer().grant.role, viewer().grant.name
+        role, name = viewer().grant.title, viewer().grant.name
         about, detail = printable(about, _LONGEST_TEXT), printable(detail, _LONGEST_TEXT)
         return LogEntry(
             time.time(), self.batch, self._places, role, name, action, message, about, detail, previous
@@ -252,7 +252,7 @@ def undo(batch: str) -> list[Notice]:
         done = [
             entry
             for entry in (web.log_batch(db, batch) if batch.isalnum() else ())
-            if (entry.role, entry.actor, entry.state) == (grant.role, grant.name, "done")
+            if (entry.role, entry.actor, entry.state) == (grant.title, grant.name, "done")
         ]
     unmarked = [entry for entry in done if entry.action == "confirmed" and _take_back(journal, entry.message)]
     _mark(unmarked, "undone")

@@ -191,7 +191,7 @@ def sign_out() -> Response:
     grant, everywhere = viewer().grant, "everywhere" in request.form
     with writing(config(), LOCK_SECONDS) as db, db.transaction():
         if everywhere:
-            web.revoke(db, links.revoking(config(), grant.role, grant.name), time.time())
+            web.revoke(db, links.revoking(config(), grant.role, grant.name, grant.domain), time.time())
         else:
             web.revoke(db, [f"session:{grant.session}"], time.time())
     if everywhere:

@@ -70,10 +70,10 @@ def app(site, config, compiled_templates, monkeypatch):  # noqa: F811
 
 @pytest.fixture
 def link(site):
-    def link(name, role="user", age=0):
+    def link(name, role="user", age=0, domain=""):
         settings = load_config(site.config_path)
         with writing(settings) as db:
-            return links.make_link(settings, db, role, name, time.time() - age)
+            return links.make_link(settings, db, role, name, time.time() - age, domain)
 
     return link
 

@@ -1,0 +1,27 @@
+"""The blueprint of the staff's pages, and the guard that runs before each of them."""
+
+from flask import Blueprint, abort, redirect, request, url_for
+from werkzeug import Response
+
+from spamd.web import access, listing, signin
+from spamd.web.access import viewer
+
+pages = Blueprint("staff", __name__, url_prefix="/admin")
+pages.add_url_rule("/undo", view_func=listing.undo, methods=["POST"])
+pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
+
+
+@pages.before_request
+def _admit() -> Response | None:
+    access.admit("staff")
+    if request.endpoint == "staff.overview" and not viewer().may_open("staff.overview"):
+        return redirect(url_for(".mail"), 303)  # Every staff link leads to the overview first.
+    if not viewer().may_open(request.endpoint or "") or (request.method == "POST" and not _may_post()):
+        abort(403)
+    return None
+
+
+def _may_post() -> bool:
+    if request.endpoint == "staff.review" and request.form.get("do") in ("deliver", "deliver again"):
+        return viewer().may_release
+    return viewer().may_change or request.endpoint == "staff.sign_out"
