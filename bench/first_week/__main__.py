@@ -11,7 +11,7 @@ from pathlib import Path
 
 import click
 
-from bench.first_week import baseline, report, site
+from bench.first_week import baseline, plot, report, site
 from bench.first_week.plan import (
     HELD_OUT_GROUPS,
     OLD_SOURCE,
@@ -57,6 +57,9 @@ _MAILBOXES = ("empty", "old")
 )
 @click.option("--keep", type=click.Path(path_type=Path), help="Leave each site's folder in this one.")
 @click.option(
+    "--plot", "picture", type=click.Path(path_type=Path), help="Draw the first scenario in this file."
+)
+@click.option(
     "--upgrade-from",
     type=(click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path), click.IntRange(min=1)),
     metavar="CHECKOUT DAYS",
@@ -72,6 +75,7 @@ def main(
     by_source: bool,
     real_servers: bool,
     keep: Path | None,
+    picture: Path | None,
     upgrade_from: tuple[Path, int] | None,
 ) -> None:
     mail = {source: messages(source) for source in (*WEEKS_SOURCES, OLD_SOURCE)}
@@ -97,6 +101,8 @@ def main(
         if by_source:
             report.print_sources(scenario, results[scenario])
     report.print_summary(results)
+    if picture:
+        plot.draw(next(iter(results.values())), picture)
 
 
 def _runs(weights: str, scenario: Scenario) -> list[tuple[Sequence[str], dict[str, str]]]:
