@@ -27,20 +27,12 @@ from spamd.store.database import reading
 Area = Literal["user", "staff"]
 # Nobody waits longer than this for a busy database.
 LOCK_SECONDS = 3.0
-_LONGEST_NOTICE = 380
-_MOST_NOTICES = 6
 # A domain's staff are refused every route that is not known to keep to their domain.
 _DOMAIN_ENDPOINTS = {"staff.sign_out"}
 
 
 class SignedOutError(Exception):
     pass
-
-
-class Notice(NamedTuple):
-    kind: Literal["done", "problem"]
-    text: str
-    undo: str = ""  # The batch in the log.
 
 
 class Viewer(NamedTuple):
@@ -164,23 +156,3 @@ def set_cookie(response: Response, name: str, value: str) -> Response:
         samesite="Lax",
     )
     return response
-
-
-def with_notices(response: Response, notices: list[Notice]) -> Response:
-    """For the next page of this session."""
-    fitted = [
-        notice._replace(text=notice.text.encode(errors="replace")[:_LONGEST_NOTICE].decode(errors="ignore"))
-        for notice in notices[:_MOST_NOTICES]
-    ]
-    return set_cookie(response, "notices", links.signed(viewer().key, _notice_purpose(), fitted))
-
-
-def take_notices() -> list[Notice]:
-    token = request.cookies.get("spamd_notices", "")
-    notices = links.verified(viewer().key, _notice_purpose(), token, list[Notice]) or []
-    g.has_shown_notices = bool(notices)
-    return notices
-
-
-def _notice_purpose() -> str:
-    return f"notices for {viewer().grant.session}"

@@ -20,8 +20,9 @@ from spamd.errors import NoInputError, SpamdError, TemporaryError
 from spamd.quarantine import display
 from spamd.quarantine.links import RefusedLinkError
 from spamd.text import printable
-from spamd.web import access, languages, listing, message, overview, signin, staff, user
-from spamd.web.actions import MailServerError, counted
+from spamd.web import access, languages, listing, message, notices, overview, signin, staff, user
+from spamd.web.actions import MailServerError
+from spamd.web.listing import counted
 
 log = logging.getLogger("spamd.web")
 HEADERS = {
@@ -75,7 +76,7 @@ def create_app(current_config: Callable[[], Config]) -> Flask:
         box=listing.box,
         deletion_times_of=listing.deletion_times_of,
         flags_of=message.flags_of,
-        take_notices=access.take_notices,
+        take_notices=notices.take_notices,
         this_page=_this_page,
         view=listing.view,
     )

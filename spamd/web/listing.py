@@ -7,20 +7,16 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from flask import abort, redirect, request, url_for
 from werkzeug import Response
 
-from spamd.errors import NoInputError, UsageError
-from spamd.policy import preferences
-from spamd.quarantine.index import Entry, Selection
-from spamd.store.lists import Kind, ListEntry
-from spamd.web import actions
-from spamd.web.access import Notice, config, viewer, with_notices
-from spamd.web.actions import counted, index
+from spamd.errors import NoInputError
+from spamd.quarantine.index import Entry, Index, Selection
+from spamd.web.access import LOCK_SECONDS, config, viewer
+from spamd.web.notices import Notice, with_notices
 
 Row = TypeVar("Row")
 PAGE_ROWS = 25
 BOXES = {"held": "Held", "confirmed": "Spam", "released": "Delivered", "rejected": "Refused"}
 _MOST_COUNTED = 1000
 _LAST_PAGE = 1_000_000
-_KINDS: tuple[Kind, ...] = ("allow", "block")
 # What a list of mail is showing. It goes along to a message and to a button, so that both lead back to it.
 VIEW = ("box", "q", "from", "to", "whose", "page")
 
@@ -29,6 +25,14 @@ class RowsPage(NamedTuple, Generic[Row]):
     rows: list[Row]
     number: int
     has_more: bool
+
+
+def index() -> Index:
+    return Index(config(), LOCK_SECONDS)
+
+
+def counted(number: int, noun: str = "message") -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def argument(name: str) -> str:
@@ -80,53 +84,5 @@ def entry_or_404(message_id: str) -> Entry:
         abort(404)
 
 
-def review(deliver_to: str | None) -> Response:
-    """Nothing is done unless the viewer may see every one of the messages."""
-    verb, ids = request.form.get("do"), list(dict.fromkeys(request.form.getlist("id")))
-    if len(ids) > PAGE_ROWS:
-        abort(400)
-    entries = list(map(entry_or_404, ids))
-    if verb in ("allow", "block") and not viewer().account:
-        abort(403)
-    if not entries:
-        notices = [Notice("problem", "Tick the messages first, then press the button.")]
-    elif verb in ("deliver", "deliver again", "allow"):
-        notices = actions.deliver(
-            entries, deliver_to, and_allow=verb == "allow", again=verb == "deliver again"
-        )
-    elif verb in ("spam", "block"):
-        notices = actions.mark_as_spam(entries, and_block=verb == "block")
-    elif verb == "unmark":
-        notices = actions.move_back(entries)
-    else:
-        abort(400)
-    return back_to(".mail", notices)
-
-
 def back_to(endpoint: str, notices: list[Notice]) -> Response:
     return with_notices(redirect(url_for(endpoint, **view()), 303), notices)
-
-
-def undo() -> Response:
-    page = ".lists" if request.form.get("back") == "lists" else ".mail"
-    return back_to(page, actions.undo(request.form.get("batch", "")))
-
-
-def list_page(owner: str) -> RowsPage[ListEntry]:
-    words = argument("q").lower()
-    entries = [each for each in preferences.list_entries(config(), owner) if words in each.entry]
-    entries.sort(key=lambda each: -(each.added or 0))
-    return paged(lambda offset, limit: entries[offset : offset + limit], 4 * PAGE_ROWS)
-
-
-def change_list(owner: str) -> Response:
-    verb, text = request.form.get("do", ""), request.form.get("entry", "")
-    kind = next((kind for kind in _KINDS if verb in (kind, f"un{kind}")), None) or abort(400)
-    try:
-        if verb == kind:
-            notice = actions.add_to_list(kind, [text], owner)
-        else:
-            notice = actions.remove_from_list(kind, text, owner)
-    except UsageError as error:
-        notice = Notice("problem", f"Nothing was changed: {error}.")
-    return back_to(".lists", [notice])

@@ -38,7 +38,7 @@ from spamd.store.database import reading, writing
 from spamd.text import printable
 from spamd.web import access
 from spamd.web.access import LOCK_SECONDS, config, viewer
-from spamd.web.actions import Journal
+from spamd.web.journal import Journal
 
 pages = Blueprint("signin", __name__)
 log = logging.getLogger("spamd.web")

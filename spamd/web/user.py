@@ -15,14 +15,16 @@ from spamd.quarantine.display import preview_of
 from spamd.quarantine.index import Selection
 from spamd.quarantine.preview import hazards
 from spamd.recipients import Directory
-from spamd.web import access, listing, signin
-from spamd.web.access import Notice, config, viewer
-from spamd.web.actions import Journal, index
+from spamd.web import access, actions, listing, senders, signin, undo
+from spamd.web.access import config, viewer
+from spamd.web.journal import Journal
+from spamd.web.listing import index
 from spamd.web.message import sender_of, why_held
+from spamd.web.notices import Notice
 
 pages = Blueprint("user", __name__)
 pages.before_request(lambda: access.admit("user"))
-pages.add_url_rule("/undo", view_func=listing.undo, methods=["POST"])
+pages.add_url_rule("/undo", view_func=undo.undo, methods=["POST"])
 pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
 
 _PROFILES: dict[ProfileName, tuple[str, str]] = {
@@ -62,7 +64,7 @@ def mail() -> str:
 
 @pages.post("/")
 def review() -> Response:
-    return listing.review(viewer().owner)
+    return actions.act(viewer().owner)
 
 
 @pages.get("/mail/<message_id>")
@@ -83,12 +85,12 @@ def message(message_id: str) -> str:
 
 @pages.get("/lists")
 def lists() -> str:
-    return render_template("lists.html", page=listing.list_page(_account()))
+    return render_template("lists.html", page=senders.list_page(_account()))
 
 
 @pages.post("/lists")
 def change_list() -> Response:
-    return listing.change_list(_account())
+    return senders.change_list(_account())
 
 
 @pages.get("/settings")

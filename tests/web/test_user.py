@@ -16,7 +16,7 @@ from spamd.policy.preferences import add_entries, list_entries, profile_of
 from spamd.quarantine.digest import frequency_of
 from spamd.store import held as store
 from spamd.store.database import database_path
-from spamd.web import actions, message
+from spamd.web import journal, message
 
 ALICE, BOB, SALES, TEAM = (f"{name}@example.org" for name in ("alice", "bob", "sales", "team"))
 SENDER = "sender@example.net"
@@ -285,7 +285,7 @@ def test_a_refusal_by_the_mail_server_is_shown(visit, link, hold, mta, listed):
 
 
 def test_a_busy_database_stops_a_change_before_it_starts(alice, hold, config, listed, mta, monkeypatch):
-    monkeypatch.setattr(actions, "LOCK_SECONDS", 0.05)
+    monkeypatch.setattr(journal, "LOCK_SECONDS", 0.05)
     held = hold()
     alice.get("/")
     with closing(sqlite3.connect(database_path(config.state_dir))) as db:

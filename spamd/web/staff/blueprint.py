@@ -3,11 +3,11 @@
 from flask import Blueprint, abort, redirect, request, url_for
 from werkzeug import Response
 
-from spamd.web import access, listing, signin
+from spamd.web import access, signin, undo
 from spamd.web.access import viewer
 
 pages = Blueprint("staff", __name__, url_prefix="/admin")
-pages.add_url_rule("/undo", view_func=listing.undo, methods=["POST"])
+pages.add_url_rule("/undo", view_func=undo.undo, methods=["POST"])
 pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
 
 

@@ -10,8 +10,7 @@ from spamd.errors import UsageError
 from spamd.metrics.decision_log import Search, find_decision
 from spamd.store.decisions import FAR_FUTURE
 from spamd.web.access import config
-from spamd.web.actions import index
-from spamd.web.listing import argument
+from spamd.web.listing import argument, index
 from spamd.web.staff.blueprint import pages
 from spamd.web.staff.searching import for_viewer, note_search, recipient_asked, sender_asked
 

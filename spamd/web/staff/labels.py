@@ -7,8 +7,10 @@ from spamd.quarantine import links
 from spamd.store.database import reading, writing
 from spamd.store.events import Batch, State, change_batches, list_batches
 from spamd.web import listing
-from spamd.web.access import LOCK_SECONDS, Notice, config, viewer
-from spamd.web.actions import Journal, counted
+from spamd.web.access import LOCK_SECONDS, config, viewer
+from spamd.web.journal import Journal
+from spamd.web.listing import counted
+from spamd.web.notices import Notice
 from spamd.web.staff.blueprint import pages
 
 _LABEL_STATES: dict[str, State] = {"accept": "accepted", "discard": "undone"}

@@ -6,8 +6,8 @@ from werkzeug import Response
 from spamd.errors import UsageError
 from spamd.policy.preferences import name_from
 from spamd.users import SITE
-from spamd.web import listing
-from spamd.web.actions import Journal
+from spamd.web import senders
+from spamd.web.journal import Journal
 from spamd.web.listing import argument
 from spamd.web.staff.blueprint import pages
 
@@ -20,7 +20,7 @@ def _list_owner() -> str:
 def lists() -> tuple[str, int]:
     try:
         owner = _list_owner()
-        page = listing.list_page(owner)
+        page = senders.list_page(owner)
     except UsageError as error:
         return render_template("lists.html", problem=error, page=None), 400
     if owner != SITE:
@@ -34,4 +34,4 @@ def change_list() -> Response:
         owner = _list_owner()
     except UsageError:
         abort(400)
-    return listing.change_list(owner)
+    return senders.change_list(owner)

@@ -7,7 +7,7 @@ from spamd.errors import UsageError
 from spamd.policy.preferences import scopes_of
 from spamd.quarantine.index import Selection
 from spamd.quarantine.owners import address_owner, owner_named
-from spamd.web import listing
+from spamd.web import actions, listing
 from spamd.web.access import config, viewer
 from spamd.web.listing import argument
 from spamd.web.staff.blueprint import pages
@@ -40,5 +40,5 @@ def mail() -> tuple[str, int]:
 def review() -> Response:
     """An `address` is meant alone, without the others of its user, which may be shared."""
     if address := request.form.get("address"):
-        return listing.review(address_owner(address))
-    return listing.review(_owner(request.form.get("recipient", "").strip().removeprefix("*.")))
+        return actions.act(address_owner(address))
+    return actions.act(_owner(request.form.get("recipient", "").strip().removeprefix("*.")))

@@ -17,7 +17,8 @@ from spamd.quarantine.maildir import HeldMessage
 from spamd.quarantine.preview import hazards
 from spamd.sender.evidence import UNKNOWN
 from spamd.web.access import config, viewer
-from spamd.web.actions import Journal, index
+from spamd.web.journal import Journal
+from spamd.web.listing import index
 from spamd.web.message import sender_of, why_held
 from spamd.web.overview import active_model
 from spamd.web.staff.blueprint import pages

@@ -8,8 +8,9 @@ from werkzeug import Response
 from spamd.errors import DataError
 from spamd.model.folder import ModelFolder
 from spamd.web import listing
-from spamd.web.access import Notice, config
-from spamd.web.actions import Journal
+from spamd.web.access import config
+from spamd.web.journal import Journal
+from spamd.web.notices import Notice
 from spamd.web.overview import tagging_cost
 from spamd.web.staff.blueprint import pages
 

@@ -10,7 +10,7 @@ from spamd.errors import UsageError
 from spamd.policy.preferences import name_from
 from spamd.quarantine.index import Entry
 from spamd.web.access import viewer
-from spamd.web.actions import Journal
+from spamd.web.journal import Journal
 from spamd.web.listing import argument
 from spamd.web.message import author_of
 
