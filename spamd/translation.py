@@ -4,7 +4,6 @@ A catalogue is a file such as `de.po`, in spamd/locale or in the site's folder, 
 without a translation stays English. Babel is imported late, so that only those who translate pay for it.
 """
 
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -21,7 +20,6 @@ from spamd.config import Config
 if TYPE_CHECKING:
     from babel import Locale
 
-log = logging.getLogger("spamd.translation")
 SHIPPED = Path(__file__).with_name("locale")
 ENGLISH = "en"
 
@@ -46,11 +44,9 @@ def current() -> Language:
 
 
 @contextmanager
-def speaking(config: Config, code: str = "") -> Iterator[None]:
-    """Translate into this language meanwhile, or into the site's if there is no catalogue for it."""
-    known = catalogues(config)
-    code = next(each for each in (code, config.web.language, ENGLISH) if each in known)
-    token = _current.set(language(config, code))
+def speaking(config: Config, *wishes: str) -> Iterator[None]:
+    """Translate meanwhile into the first of these languages that is offered, or else into the site's."""
+    token = _current.set(language(config, first_offered(config, *wishes, config.web.language) or ENGLISH))
     try:
         yield
     finally:
@@ -105,13 +101,20 @@ def catalogues(config: Config) -> dict[str, list[Path]]:
     return files
 
 
+def first_offered(config: Config, *wishes: str) -> str:
+    """Return its code, or nothing. A wish for Swiss German, as `de-CH`, is met by German."""
+    offered = {code.lower(): code for code in catalogues(config)}
+    tags = (wish.lower().replace("-", "_") for wish in wishes)
+    return next((offered[each] for tag in tags for each in (tag, tag.split("_")[0]) if each in offered), "")
+
+
 def language(config: Config, code: str) -> Language:
     return _read(code, tuple((path, path.stat().st_mtime) for path in catalogues(config)[code]))
 
 
 @lru_cache(maxsize=64)
 def _read(code: str, files: tuple[tuple[Path, float], ...]) -> Language:
-    """Read the catalogues as of these times. A faulty text or file is left out, so that digests still go."""
+    """Read the catalogues as of these times. A faulty text or file is left out, and `doctor` names it."""
     from babel.messages.mofile import write_mo
     from babel.messages.pofile import PoFileError, read_po
 
@@ -127,8 +130,6 @@ def _read(code: str, files: tuple[tuple[Path, float], ...]) -> Language:
             texts.add_fallback(GNUTranslations(BytesIO(compiled.getvalue())))
         except (OSError, ValueError, LookupError, PoFileError) as error:
             problems.append(f"{path}: {error}")
-    for problem in problems:
-        log.warning("a translation is left out: %s", problem)
     return Language(code, texts, tuple(problems))
 
 

@@ -63,6 +63,16 @@ def set_frequency(config: Config, user: str, frequency: str) -> None:
         digests.set_frequency(db, user, frequency)
 
 
+def language_of(config: Config, user: str) -> str:
+    with reading(config) as db:
+        return digests.subscription_of(db, user).language
+
+
+def set_language(config: Config, user: str, language: str) -> None:
+    with writing(config) as db:
+        digests.set_language(db, user, language)
+
+
 def send_digests(
     config: Config,
     now: float,
@@ -82,7 +92,7 @@ def send_digests(
         for user in chain([digests.POSTMASTER], digests.users_with_mail(db)):
             if stopping():
                 return
-            frequency, last = digests.subscription_of(db, user)
+            frequency, last, _language = digests.subscription_of(db, user)
             if frequency == "never" or 0 <= now - last < FREQUENCIES[frequency]:
                 continue
             if on_schedule and latest.started <= last <= now:

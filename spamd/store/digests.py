@@ -26,6 +26,7 @@ class Round(NamedTuple):
 class Subscription(NamedTuple):
     frequency: str = "daily"
     last_digest: float = 0.0
+    language: str = ""  # It is empty until the user has chosen one.
 
 
 class News(NamedTuple):
@@ -51,7 +52,7 @@ def set_round(db: Database, latest: Round) -> None:
 
 
 def subscription_of(db: Database, user: str) -> Subscription:
-    query = 'SELECT frequency, last_digest FROM digest_users WHERE "user" = %s'
+    query = 'SELECT frequency, last_digest, language FROM digest_users WHERE "user" = %s'
     return Subscription(*db.execute(query, (user,)).fetchone() or ())
 
 
@@ -60,6 +61,14 @@ def set_frequency(db: Database, user: str, frequency: str) -> None:
         """INSERT INTO digest_users ("user", frequency, last_digest) VALUES (%s, %s, 0)
            ON CONFLICT ("user") DO UPDATE SET frequency = excluded.frequency""",
         (user, frequency),
+    )
+
+
+def set_language(db: Database, user: str, language: str) -> None:
+    db.execute(
+        """INSERT INTO digest_users ("user", frequency, last_digest, language) VALUES (%s, 'daily', 0, %s)
+           ON CONFLICT ("user") DO UPDATE SET language = excluded.language""",
+        (user, language),
     )
 
 
@@ -136,7 +145,9 @@ def prune_digests(db: Database, before: float) -> None:
     db.execute(
         "DELETE FROM digest_lines AS d WHERE NOT EXISTS (SELECT 1 FROM held_messages m WHERE m.id = d.id)"
     )
-    db.execute("DELETE FROM digest_users WHERE frequency = 'daily' AND last_digest < %s", (before,))
+    db.execute(
+        "DELETE FROM digest_users WHERE frequency = 'daily' AND language = '' AND last_digest < %s", (before,)
+    )
 
 
 def forget_users(db: Database, users: Collection[str]) -> None:

@@ -20,20 +20,11 @@ def install(app: Flask) -> None:
     app.teardown_request(lambda _error: g.pop("languages", ExitStack()).close())
 
 
-def speak(code: str) -> None:
-    """Use this language for the rest of the request."""
-    g.setdefault("languages", ExitStack()).enter_context(translation.speaking(config(), code))
+def speak(*wishes: str) -> None:
+    """Use the first of these languages that is offered, for the rest of the request."""
+    g.setdefault("languages", ExitStack()).enter_context(translation.speaking(config(), *wishes))
 
 
 def _follow_browser() -> None:
     if request.endpoint != "static" and not request.path.startswith("/admin/"):
-        speak(_browsers_language())
-
-
-def _browsers_language() -> str:
-    """Return the first that is offered. A browser that asks for Swiss German takes German before English."""
-    offered = {code.lower(): code for code in translation.catalogues(config())}
-    tags = (tag.lower().replace("-", "_") for tag, quality in request.accept_languages if quality)
-    return next(
-        (offered[each] for tag in tags for each in (tag, tag.partition("_")[0]) if each in offered), ""
-    )
+        speak(*(tag for tag, quality in request.accept_languages if quality))

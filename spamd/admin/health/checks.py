@@ -36,6 +36,7 @@ CHECKS = (
     Check("alias tables", lambda site: alias_tables.findings(site.config)),
     Check("Dovecot config", installation.check_dovecot),
     Check("web page", lambda site: web_server.findings(site.config, site.machine)),
+    Check("translations", installation.check_translations),
     Check("units", installation.check_units),
     Check(
         "shared database",

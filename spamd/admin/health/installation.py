@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import chain
 
+from spamd import translation
 from spamd.admin.findings import Finding, fault, fine, warning
 from spamd.admin.health.subject import Subject
 from spamd.admin.machine import Machine, account, obstacle, read_text, roots_files
@@ -79,6 +80,20 @@ def check_libraries(_site: Subject) -> Iterator[Finding]:
             "Programs in 7z and rar files and in disk images are not found: libarchive is missing.",
             "Install libarchive13, and restart spamd-milter.",
         )
+
+
+def check_translations(site: Subject) -> Iterator[Finding]:
+    web, offered = site.config.web, translation.catalogues(site.config)
+    if not translation.first_offered(site.config, web.language):
+        yield warning(
+            f"There is no catalogue for web.language: {web.language}, so digests are in English.",
+            f"Choose one of {', '.join(offered)}, or put a catalogue in {web.translations}.",
+        )
+    for path in sorted(set(web.translations.glob("*.po")).difference(*offered.values())):
+        yield warning(f"{path} is not used.", "Name it by its language, such as nl.po or pt_BR.po.")
+    for code in offered:
+        for problem in translation.language(site.config, code).problems:
+            yield warning(f"A translation is left out: {problem}.", "Mend the catalogue.")
 
 
 def check_dovecot(site: Subject) -> Iterator[Finding]:
