@@ -1,6 +1,10 @@
 """What `find --like` and `recall --similar` take, and how fast a large decision log is searched.
 
 Both parts go through the real log. The second needs about 1.2 KB of disk for each decision.
+
+Each spam becomes ten copies with a new sender, new names and new numbers, and the first searches for the
+rest. Then every spam searches all real mail. Last, real messages become phishes with a new sender and link,
+and search for their originals. The rules were chosen with all sources but TREC in view.
 """
 
 import argparse

@@ -1,6 +1,11 @@
 """CPU, latency and memory of every filter on modern and on old mail, and our ratios to the peers.
 
 This process must not import numpy: sharing its pages with our daemon would flatter the daemon's PSS.
+
+Each filter is trained on the SpamAssassin train split and half of the modern corpus. Messages are sent one by
+one, each on its own connection. The filters take turns, with empty caches, and each one's median round
+counts. A server's CPU and PSS are summed over its processes after a warm-up; the DNS server's are left out. A
+command's CPU is that of a run on all the files, less that of the warm-up. Its latency includes start-up.
 """
 
 import statistics

@@ -1,4 +1,9 @@
-"""What each filter makes of sources of mail that it has never met, with all that it ships."""
+"""What each filter makes of sources of mail that it has never met, with all that it ships.
+
+The shipped weights are refitted without the source that a figure is about. Held and rejected mail counts as
+called spam. The peers need 200 messages of each class before they use what they have learned, so only spamd
+is also measured after training on the modern corpus.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial

@@ -1,4 +1,9 @@
-"""Two Postfix hosts as one site on PostgreSQL: its cost, and what becomes of mail when all goes wrong."""
+"""Two Postfix hosts as one site on PostgreSQL: its cost, and what becomes of mail when all goes wrong.
+
+While mail flows, it kills processes, stops or crashes the database, cuts hosts off, sets a clock a year
+ahead, and restores older dumps. Both hosts keep releasing the same messages. Then it looks for every message
+by its number. For the cost, a site on SQLite and one on PostgreSQL take turns.
+"""
 
 import argparse
 import math

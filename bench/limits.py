@@ -1,4 +1,8 @@
-"""Huge messages under a memory cap: how soon each is answered, and how long other mail waits meanwhile."""
+"""Huge messages under a memory cap: how soon each is answered, and how long other mail waits meanwhile.
+
+Each message ends in the GTUBE string, so it must be read to the end and held. The time runs from the final
+dot to Postfix's reply.
+"""
 
 import re
 import statistics

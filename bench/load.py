@@ -1,4 +1,8 @@
-"""Much mail through real Postfix, with model swaps and reloads on the way, beside a do-nothing pymilter."""
+"""Much mail through real Postfix, with model swaps and reloads on the way, beside a do-nothing pymilter.
+
+The resolver refuses every query. Time runs until the queue is empty, and the sender shares the machine. Every
+message is numbered, and then looked for in the mailboxes and the quarantine.
+"""
 
 import argparse
 import signal

@@ -1,6 +1,9 @@
 """Hijacked logins, newsletters and busy days: who is frozen, and after how many recipients. It needs root.
 
 Every login is new, the config is the default one, and the shipped weights are refitted without the source.
+
+Spam keeps its sender's name and gets the login's address. The threshold was chosen with these sources in
+view, except for SpamAssassin's test split.
 """
 
 import time

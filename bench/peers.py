@@ -1,4 +1,9 @@
-"""The accuracy of every filter, trained and tested on the same mail."""
+"""The accuracy of every filter, trained and tested on the same mail.
+
+spamd acts above a probability of λ/(1+λ). The peers' scores are not calibrated, so they also get their best
+threshold for each λ, chosen on out-of-fold scores of the training split. The modern corpus is tested in five
+folds that keep near-duplicates together.
+"""
 
 import hashlib
 import inspect

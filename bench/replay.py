@@ -2,6 +2,10 @@
 
 Whatever a corpus's collector added could give the label away, so it is removed: trace headers, verdicts, and
 the forwarding from the collector's other accounts. The collector's address becomes the recipient's.
+
+Of `other-sites`, only From, the Subject, the text and a few other headers are original, and the From of
+`german`, `french` and `bank` is made up. Nobody's From was proven in 2002, so for `spamassassin` the replay
+assumes what the envelope suggests.
 """
 
 import hashlib

@@ -1,4 +1,8 @@
-"""What a thousand rules add to a message's CPU time, in the daemon without DNS and in the engine alone."""
+"""What a thousand rules add to a message's CPU time, in the daemon without DNS and in the engine alone.
+
+The rules are of ten kinds in equal shares, and are made of the mail's own words. Two daemons, one with the
+rules, get each message in turn.
+"""
 
 import os
 import random

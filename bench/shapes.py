@@ -1,4 +1,8 @@
-"""How much caught spam gets through once it is given another shape, alone and in pairs."""
+"""How much caught spam gets through once it is given another shape, alone and in pairs.
+
+The spammer has read the site's real mail. Each figure is what passes beyond a control: the unchanged spam, or
+for spam that is cut short, the same spam only cut.
+"""
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import reduce
