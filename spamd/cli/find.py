@@ -2,22 +2,19 @@
 
 import json
 import os
-import re
 from collections.abc import Iterator
-from ipaddress import IPv4Network, IPv6Network, ip_network
 
 import click
 from msgspec import to_builtins
 
 from spamd.admin.helpdesk import Found, FoundRecipient, find_mail
+from spamd.admin.search_terms import EXACT_COPIES_ONLY, Network, link_domain_from, network_from
 from spamd.cli.options import moment
 from spamd.cli.running import current_config, say, warn
 from spamd.config import Config
 from spamd.config.entries import recipient_from
 from spamd.engine.reasons import in_words
-from spamd.features.links import host_of
 from spamd.logins.freezing import reports_for
-from spamd.mail.domains import registered_domain
 from spamd.metrics.decision_log import LoggedDecision, Search, required_decision
 from spamd.policy.preferences import name_from
 from spamd.store.decisions import FAR_FUTURE
@@ -40,26 +37,14 @@ def _given(_context: click.Context, _option: click.Parameter, text: str | None) 
 
 
 def _link_domain(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
-    if text is None:
-        return ""
-    # Warnings about phishing spell a link so that it cannot be clicked.
-    url = re.sub(r"(?i)^hxxp", "http", text.strip().replace("[.]", ".")).removeprefix("*.")
-    host = host_of(url) or host_of(f"//{url}")
-    if not ("." in host or ":" in host):
-        raise click.BadParameter(f"{text!r} is neither a domain nor a link")
-    domain = host if host.replace(".", "").isdecimal() else registered_domain(host)
-    if domain != host:
+    domain = "" if text is None else link_domain_from(text)
+    if text and domain != text:
         warn(f"Links are known by their registered domain, so this finds every link to {domain}.")
     return domain
 
 
-def _network(
-    _context: click.Context, _option: click.Parameter, text: str | None
-) -> IPv4Network | IPv6Network | None:
-    try:
-        return None if text is None else ip_network(text.strip().strip("[]"), strict=False)
-    except ValueError:
-        raise click.BadParameter(f"{text!r} is no IP address or network, such as 192.0.2.0/24") from None
+def _network(_context: click.Context, _option: click.Parameter, text: str | None) -> Network | None:
+    return None if text is None else network_from(text)
 
 
 @click.command("find")
@@ -97,7 +82,7 @@ def command(
     message_id: str,
     like: str,
     link: str,
-    client: IPv4Network | IPv6Network | None,
+    client: Network | None,
     limit: int,
     as_json: bool,
 ) -> int:
@@ -136,10 +121,7 @@ def campaign_of(config: Config, given: str) -> LoggedDecision:
     """Return the decision of this id, and say so if no other text can be compared with its message."""
     logged = required_decision(config, given)
     if not logged.particulars.fingerprint.sketch:
-        warn(
-            "Only exact copies can be found: this message has too few words, was not scored, or came before "
-            "the upgrade to 0.4.0. Try `spamdctl find` with --from, --link or --client."
-        )
+        warn(f"{EXACT_COPIES_ONLY} Try `spamdctl find` with --from, --link or --client.")
     return logged
 
 

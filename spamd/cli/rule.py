@@ -1,12 +1,9 @@
 """spamdctl rule."""
 
 import json
-import re
-import shlex
 import time
 from collections.abc import Callable
 from contextlib import closing
-from datetime import date, datetime, timedelta
 from itertools import chain
 from pathlib import Path
 
@@ -14,59 +11,20 @@ import click
 import msgspec
 
 from spamd.cli.running import current_config, say, warn
-from spamd.config.rules import Rule
 from spamd.errors import DataError, UsageError
-from spamd.policy import admin_rules
+from spamd.policy import admin_rules, rule_wording
 from spamd.policy.actions import Action
 from spamd.policy.admin_rules import NamedRule
 from spamd.store.rules import Hits
 from spamd.text import printable
 
-_CONDITIONS = {
-    "subject": ("TEXT", "In the Subject."),
-    "body": ("TEXT", "In the text that the reader sees."),
-    "header": ("'NAME: TEXT'", "In any header of that name."),
-    "from": ("PATTERN", "An address, a domain, '*.domain', or text in From's name or address."),
-    "to": ("PATTERN", "The recipient's address or domain."),
-    "link": ("DOMAIN", "A link to this domain or one below it."),
-    "attachment": ("GLOB", "A file's name or real type, as '*.iso', also inside archives."),
-    "client": ("NETWORK", "The sending host's address or network."),
-}
-_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
 _TRIAL = "(these conditions)"
 
 
 def _condition_options(command: Callable[..., None]) -> Callable[..., None]:
-    for key, (metavar, meaning) in reversed(_CONDITIONS.items()):
+    for key, (metavar, meaning) in reversed(rule_wording.CONDITION_HELP.items()):
         command = click.option(f"--{key}", metavar=metavar, multiple=True, help=meaning)(command)
     return command
-
-
-def _until(_context: click.Context, _option: click.Parameter, text: str | None) -> str | None:
-    """Turn what counts from now into a date or a time."""
-    if text is None:
-        return None
-    if (word := text.strip().lower()) in ("today", "tomorrow"):
-        return str(date.today() + timedelta(word == "tomorrow"))
-    if span := re.fullmatch(r"\+?(\d{1,4}) ?(h|d|w|hours?|days?|weeks?)", word):
-        return (datetime.now().astimezone() + timedelta(**{_UNITS[span[2][0]]: int(span[1])})).isoformat()
-    if not word[:4].isdigit():
-        raise click.BadParameter(f"{text!r} is not YYYY-MM-DD [HH:MM], today, tomorrow, 12h, 7d or 2w")
-    return text
-
-
-def _minute(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))
-
-
-def _as_options(rule: Rule) -> str:
-    """Write a rule as `rule add` takes it."""
-    options = [
-        ("action", rule.action),
-        *rule.conditions,
-        *([("until", _minute(rule.end))] if rule.until else []),
-    ]
-    return " ".join(f"--{key} {shlex.quote(text)}" for key, text in options)
 
 
 @click.group("rule")
@@ -87,21 +45,16 @@ def command() -> None:
     "--action",
     type=click.Choice(list(map(str, Action)), case_sensitive=False),
     required=True,
-    help="An accept rule needs an address or a domain as --from, a --client or a --to.",
+    help=rule_wording.ACTION_HELP,
 )
 @_condition_options
-@click.option(
-    "--until", metavar="DATE", callback=_until, help="YYYY-MM-DD [HH:MM], today, tomorrow, 12h, 7d or 2w."
-)
+@click.option("--until", metavar="DATE", help=rule_wording.UNTIL_HELP)
 def add(name: str, action: str, until: str | None, **conditions: tuple[str, ...]) -> None:
     """Add a rule, or replace the one of that name."""
     config, rule = current_config(), admin_rules.rule_from(action, conditions, until)
     replaced = admin_rules.add_rule(config, name, rule)
-    say(f"Added the rule {name}: {_as_options(rule)}")
-    if replaced:
-        say(f"It replaces: {_as_options(replaced.rule) if replaced.rule else 'a broken rule'}")
-    for caveat in admin_rules.caveats(config, rule):
-        say(caveat)
+    for line in (*rule_wording.after_adding(name, rule, replaced), *rule_wording.caveats(config, rule)):
+        say(line)
 
 
 @command.command()
@@ -109,10 +62,8 @@ def add(name: str, action: str, until: str | None, **conditions: tuple[str, ...]
 def remove(name: str) -> None:
     """Remove a rule. Mail that it has held stays held."""
     config = current_config()
-    removed = admin_rules.remove_rule(config, name)
-    say(f"Removed the rule {removed.name}" + (f": {_as_options(removed.rule)}" if removed.rule else "."))
-    if admin_rules.is_configured(config, name):
-        warn(f"The config file has a rule named {name} too, which holds until it is removed there.")
+    for line in rule_wording.after_removing(config, admin_rules.remove_rule(config, name)):
+        say(line)
 
 
 @command.command("list")
@@ -120,19 +71,13 @@ def remove(name: str) -> None:
 def list_(as_json: bool) -> None:
     """Show the rules, with the config's, and how many messages in the decision log each has decided."""
     config = current_config()
-    rules, harshest = admin_rules.list_rules(config), admin_rules.harshest_for_rules(config)
+    rules = admin_rules.list_rules(config)
     for each, hits in zip(rules, admin_rules.count_hits(config, rules), strict=True):
         if as_json:
             click.echo(json.dumps(_as_json(each, hits)))
         elif each.rule:
-            notes = [f"{hits.messages:,} hit{'s' * (hits.messages != 1)}"]
-            notes += [f"the last at {_minute(hits.last)}"] if hits.last else []
-            notes.append("in the config" if each.added is None else f"added {_minute(each.added)}")
-            if each.rule.end <= time.time():
-                notes.append("expired")
-            elif Action(each.rule.action).severity > harshest.severity:
-                notes.append(f"capped at {harshest}")
-            say(f"{each.name}: {', '.join(notes)}\n  {_as_options(each.rule)}")
+            say(f"{each.name}: {rule_wording.summary(config, each.rule, each.added, hits)}")
+            say(rule_wording.as_options(each.rule), indent=2)
         else:
             say(f"{each.name}: {each.problem}")
     if not (rules or as_json):

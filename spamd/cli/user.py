@@ -64,23 +64,19 @@ def set_profile(address: str, profile: str) -> None:
 @click.argument("login")
 def freeze(login: str) -> None:
     """Refuse all that a login sends, with a temporary error, until `user thaw`. It still gets its mail."""
-    config = current_config()
-    is_known = bool(freezing.reports_for(config, login))
-    for each in freezing.freeze(config, login):
-        if config.milter.shadow:
-            warn(f"The freeze of {each} is stored, but shadow mode refuses no mail (milter.shadow).")
-        else:
-            say(f"{each} is frozen. Mail that the server took earlier may still be in its queue.")
-    if not is_known:
-        warn("No mail from that login has been counted. Check its spelling against `login=` in the log.")
+    done, warnings = freezing.freeze(current_config(), login)
+    for line in done:
+        say(line)
+    for line in warnings:
+        warn(line)
 
 
 @command.command("thaw")
 @click.argument("login")
 def thaw(login: str) -> None:
     """Let a frozen login send again, or end an alert. Its counts and its habit start anew."""
-    for each in freezing.thaw(current_config(), login):
-        say(f"{each} may send mail, and its counts start anew.")
+    for line in freezing.thaw(current_config(), login):
+        say(line)
 
 
 @command.command("export")

@@ -17,6 +17,7 @@ from spamd.store.database import Database, reading, writing
 from spamd.store.logins import FROZEN, Standing, State, known_logins, put_standing, standing_of, standings
 
 _LONGEST_LOGIN = 320
+_UNSEEN = "No mail from that login has been counted. Check its spelling against `login=` in the log."
 
 
 class Report(NamedTuple):
@@ -84,23 +85,28 @@ def logins_named(config: Config, db: Database, name: str) -> list[str]:
     return sorted(names.intersection(known_logins(db)))
 
 
-def freeze(config: Config, name: str) -> list[str]:
-    """Return the logins. A login that has never been seen is frozen as it is spelled."""
+def freeze(config: Config, name: str) -> tuple[list[str], list[str]]:
+    """Return what was done, and any warnings, as sentences. An unseen login is frozen as it is spelled."""
     login, now = plain_address(name), time.time()
     if not (login and login.isprintable() and len(login) <= _LONGEST_LOGIN) or login.startswith(("@", "*")):
         raise UsageError(f"{name!r} is not one login; write it as in the log, such as ann or ann@example.org")
     with writing(config) as db:
-        logins = logins_named(config, db, login) or [login]
+        seen = logins_named(config, db, login)
+        logins = seen or [login]
         with db.transaction():
             for each in logins:
                 put_standing(
                     db, standing_of(db, each)._replace(state="frozen by hand", since=now, announced=1)
                 )
-    return logins
+    warnings = [] if seen else [_UNSEEN]
+    if config.milter.shadow:
+        return [], ["The freeze is stored, but shadow mode refuses no mail (milter.shadow).", *warnings]
+    queued = "Mail that the server took earlier may still be in its queue."
+    return [f"{each} is frozen. {queued}" for each in logins], warnings
 
 
 def thaw(config: Config, name: str) -> list[str]:
-    """End a freeze or an alert, and start the login's counts and habit anew. Return the logins."""
+    """End a freeze or an alert, and start the login's counts and habit anew. Return what was done."""
     now = time.time()
     with writing(config) as db:
         found = [standing_of(db, login) for login in logins_named(config, db, name)]
@@ -114,4 +120,4 @@ def thaw(config: Config, name: str) -> list[str]:
         with db.transaction():
             for login in thawed:
                 put_standing(db, Standing(login, since=now, thawed=now))
-    return thawed
+    return [f"{login} may send mail, and its counts start anew." for login in thawed]

@@ -5,7 +5,8 @@ A change is in force within seconds. Whatever is wrong with the input is a Spamd
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from datetime import date, datetime, timedelta
 from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
@@ -24,6 +25,8 @@ from spamd.store.spare import keep_spare
 if TYPE_CHECKING:
     from spamd.policy.matching import RuleSet
 
+_UNITS = {"h": "hours", "d": "days", "w": "weeks"}
+
 
 class NamedRule(NamedTuple):
     name: str
@@ -39,7 +42,7 @@ def rule_from(action: str, conditions: Mapping[str, Iterable[str]], until: str |
         for key, texts in conditions.items():
             values[key] = list(dict.fromkeys(map(CONDITIONS[key], texts)))
         key = "until"
-        values[key] = until and until_from(until)
+        values[key] = None if until is None else until_from(_absolute(until))
     except ValueError as error:
         raise UsageError(f"{key}: {error}") from None
     try:
@@ -48,6 +51,17 @@ def rule_from(action: str, conditions: Mapping[str, Iterable[str]], until: str |
     except ValueError as error:
         raise UsageError(str(error)) from None
     return rule
+
+
+def _absolute(until: str) -> str:
+    """Turn an end that counts from now into a date or a time."""
+    if (word := until.strip().lower()) in ("today", "tomorrow"):
+        return str(date.today() + timedelta(word == "tomorrow"))
+    if span := re.fullmatch(r"\+?(\d{1,4}) ?(h|d|w|hours?|days?|weeks?)", word):
+        return (datetime.now().astimezone() + timedelta(**{_UNITS[span[2][0]]: int(span[1])})).isoformat()
+    if not word[:4].isdigit():
+        raise ValueError(f"{until!r} is not YYYY-MM-DD [HH:MM], today, tomorrow, 12h, 7d or 2w")
+    return until
 
 
 def _decoded(row: RuleRow) -> NamedRule:
@@ -125,30 +139,6 @@ def is_configured(config: Config, name: str) -> bool:
 
 def harshest_for_rules(config: Config) -> Action:
     return Action(config.policy.harshest_rule_action or config.policy.harshest_action)
-
-
-def caveats(config: Config, rule: Rule) -> Iterator[str]:
-    """Yield each way in which a rule will do less, or more, than it seems to."""
-    harshest = harshest_for_rules(config)
-    if config.milter.shadow:
-        yield "The filter is in shadow mode (milter.shadow), so the rule only marks headers and the log."
-    if Action(rule.action).severity > harshest.severity:
-        key = "harshest_rule_action" if config.policy.harshest_rule_action else "harshest_action"
-        yield (
-            f"It is capped, and will only {harshest}, since policy.{key} is {harshest}. To lift that for "
-            f"rules alone, set `harshest_rule_action: {rule.action}` under `policy:` in the config, and run "
-            "`systemctl reload spamd-milter`."
-        )
-    if rule.action == "accept" and rule.named_authors and not (rule.client or rule.to):
-        yield "It holds only for mail whose From is proven by DKIM or SPF." + (
-            ""
-            if config.dns.checks or config.trusted_authserv_ids
-            else " No mail is, while dns.checks is off."
-        )
-    if all(key == "to" for key, _ in rule.conditions):
-        yield f"It asks nothing of a message, so it holds for ALL mail to {rule.to[0]}."
-    if len(rule.attachment) > 1 or len(rule.link) > 1:
-        yield "A message must have all of those files or links. For any one of them, make a rule for each."
 
 
 class ActiveRules:

@@ -120,9 +120,10 @@ class Index:
                 return sum(counts.get(state, 0) for state in selection.states)
             return held.count_matching(db, selection, at_most)
 
-    def entry(self, message_id: str, owner: str | None = None) -> Entry:
+    def entry(self, message_id: str, owner: str | None = None, by_staff: bool = False) -> Entry:
         """Another's mail raises NoInputError, in the same words as mail that does not exist."""
-        for entry in list(self.entries(Selection(MESSAGE_STATES, owner, id=checked_id(message_id)))):
+        selection = Selection(MESSAGE_STATES, owner, id=checked_id(message_id), by_staff=by_staff)
+        for entry in list(self.entries(selection)):
             return entry
         raise not_found(message_id)
 

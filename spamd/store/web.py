@@ -81,13 +81,27 @@ def log_batch(db: Database, batch: str) -> list[LogEntry]:
     return list(map(LogEntry._make, rows))
 
 
-def read_log(db: Database, actors: Collection[str], message: str, offset: int, limit: int) -> list[LogEntry]:
-    """The newest first. What is empty is not asked for."""
-    conditions = [f"actor IN ({marks(actors)})"] if actors else []
-    conditions += ["message = %s"] if message else []
-    where = f"WHERE {' AND '.join(conditions)}" if conditions else ""
-    query = f"SELECT * FROM web_log {where} ORDER BY time DESC LIMIT %s OFFSET %s"
-    return list(map(LogEntry._make, db.execute(query, (*actors, *filter(None, [message]), limit, offset))))
+def read_log(
+    db: Database, actors: Collection[str], message: str, domain: str, offset: int, limit: int
+) -> list[LogEntry]:
+    """Return the newest entries first. A filter that is empty is not applied.
+
+    A domain's entries are those by its staff, and those about the mail, lists or login of an address in it.
+    """
+    conditions, values = ["1 = 1"], [*actors]
+    if actors:
+        conditions.append(f"actor IN ({marks(actors)})")
+    if message:
+        conditions.append("message = %s")
+        values.append(message)
+    if domain:
+        conditions.append(
+            "(role LIKE %s ESCAPE '!' OR role NOT LIKE %s AND rtrim(about, '>') LIKE %s ESCAPE '!')"
+        )
+        literal = domain.replace("_", "!_")
+        values += [f"% of {literal}", "% of %", f"%@{literal}"]
+    query = f"SELECT * FROM web_log WHERE {' AND '.join(conditions)} ORDER BY time DESC LIMIT %s OFFSET %s"
+    return list(map(LogEntry._make, db.execute(query, (*values, limit, offset))))
 
 
 def _owners(names: Iterable[str]) -> set[str]:
@@ -99,7 +113,7 @@ def export_user(db: Database, names: Collection[str]) -> list[dict[str, Any]]:
     return [
         {name: getattr(entry, name) for name in ("time", "action", "message", "detail", "state")}
         for owner in sorted(_owners(names))
-        for entry in read_log(db, [owner], "", 0, 1 << 62)
+        for entry in read_log(db, [owner], "", "", 0, 1 << 62)
         if entry.role == "user"
     ]
 

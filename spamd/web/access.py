@@ -28,7 +28,10 @@ Area = Literal["user", "staff"]
 # Nobody waits longer than this for a busy database.
 LOCK_SECONDS = 3.0
 # A domain's staff are refused every route that is not known to keep to their domain.
-_DOMAIN_ENDPOINTS = {"staff.sign_out"}
+_DOMAIN_ENDPOINTS = {
+    *("staff.lists", "staff.change_list", "staff.logins", "staff.change_login"),
+    *("staff.campaigns", "staff.log", "staff.sign_out"),
+}
 
 
 class SignedOutError(Exception):
@@ -72,6 +75,25 @@ class Viewer(NamedTuple):
     def may_see(self, recipient: str) -> bool:
         """Return whether staff may learn of this address or `@domain`."""
         return not self.domain or domain_of(plain_address(recipient)) == self.domain
+
+    def may_manage(self, name: str) -> bool:
+        """Return whether staff may see and change what is kept for this user, login or `@domain`.
+
+        A user belongs to the domain of their mailbox, whatever aliases they have in others. One with no
+        mailbox address here, such as a Unix account, belongs to the domain that their digest goes to.
+        """
+        if not self.domain:
+            return True
+        if not name or ("@" in name and not self.may_see(name)):
+            return False
+        try:
+            home = scopes_of(config(), name)[0]
+        except UsageError:
+            return False
+        with closing(Directory(config())) as directory:
+            if "@" not in home or directory.is_outside(home):
+                home = directory.address(home)
+        return self.may_see(home)
 
     def may_open(self, endpoint: str) -> bool:
         return not self.domain or endpoint in _DOMAIN_ENDPOINTS

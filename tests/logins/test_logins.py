@@ -94,7 +94,9 @@ def test_a_freeze_outlasts_a_restart_and_a_thaw_starts_the_counts_anew(host):
     assert host.is_frozen(later=200 * DAY)
     host.send(60, spam=True)
 
-    assert freezing.thaw(host.config, "Ann@Example.org") == [ANN]
+    assert freezing.thaw(host.config, "Ann@Example.org") == [
+        f"{ANN} may send mail, and its counts start anew."
+    ]
 
     host.sync()  # This stores a finding from before the thaw.
     assert not host.is_frozen()

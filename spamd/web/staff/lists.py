@@ -7,13 +7,17 @@ from spamd.errors import UsageError
 from spamd.policy.preferences import name_from
 from spamd.users import SITE
 from spamd.web import senders
+from spamd.web.access import viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import argument
 from spamd.web.staff.blueprint import pages
+from spamd.web.staff.searching import managed
 
 
 def _list_owner() -> str:
-    return argument("whose") and name_from(argument("whose"))
+    me = viewer()
+    owner = name_from(argument("whose")) if argument("whose") else f"@{me.domain}" if me.domain else SITE
+    return managed(owner)
 
 
 @pages.get("/lists")

@@ -1,6 +1,6 @@
 """The quarantine, as staff list and review it."""
 
-from flask import render_template, request
+from flask import abort, render_template, request
 from werkzeug import Response
 
 from spamd.errors import UsageError
@@ -11,12 +11,14 @@ from spamd.web import actions, listing
 from spamd.web.access import config, viewer
 from spamd.web.listing import argument
 from spamd.web.staff.blueprint import pages
-from spamd.web.staff.searching import for_viewer, note_search, recipient_asked, sender_asked
+from spamd.web.staff.searching import for_viewer, note_search, recipient_asked, recipient_named, sender_asked
 
 
 def _owner(recipient: str) -> str | None:
+    if viewer().domain:
+        return address_owner(recipient)  # Its user may have addresses in other domains too.
     if "@" not in recipient and "." in recipient:
-        recipient = scopes_of(config(), recipient)[0]  # A login, or else a domain.
+        recipient = scopes_of(config(), recipient)[0]  # It is a login, or else a domain.
     return owner_named(config(), recipient) if recipient else None
 
 
@@ -38,7 +40,12 @@ def mail() -> tuple[str, int]:
 
 @pages.post("/mail")
 def review() -> Response:
-    """An `address` is meant alone, without the others of its user, which may be shared."""
-    if address := request.form.get("address"):
-        return actions.act(address_owner(address))
-    return actions.act(_owner(request.form.get("recipient", "").strip().removeprefix("*.")))
+    """An `address` is meant alone. A `recipient` stands for all the addresses of its user."""
+    address = request.form.get("address", "")
+    if address and not viewer().may_see(address):
+        abort(403)
+    try:
+        recipient = recipient_named(request.form.get("recipient", "").strip())
+    except UsageError:
+        abort(400)
+    return actions.act(address_owner(address) if address else _owner(recipient))
