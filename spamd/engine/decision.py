@@ -29,6 +29,10 @@ class Outcome(Struct, frozen=True, array_like=True):
     required: float = 0.0
     # Beside the message's signals, which hold for all.
     reasons: tuple[str, ...] = ()
+    # The list entry that decided it.
+    entry: str = ""
+    # The list's domain, as `@example.org`. It is empty for the site's list and for the recipient's own.
+    entry_domain: str = ""
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):

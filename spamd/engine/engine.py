@@ -126,7 +126,10 @@ class Engine:
             action, reasons = self._overruled(verdict, action, reasons)
         if self.lookups.is_faulty:
             reasons += ("NO_HISTORY",)
-        return Outcome(recipient, action, ruling.log_odds, ruling.required, reasons)
+        listed: tuple[str, ...] = ()
+        if rules.entry and ("ALLOW_LIST" in reasons or "BLOCK_LIST" in reasons):
+            listed = rules.entry.entry, "" if rules.own else rules.entry.scope
+        return Outcome(recipient, action, ruling.log_odds, ruling.required, reasons, *listed)
 
     def _overruled(
         self, verdict: RuleVerdict, action: Action, reasons: tuple[str, ...]

@@ -2,9 +2,10 @@
 
 import math
 import threading
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Collection, Iterable, Sequence
 from contextlib import closing
+from datetime import date
 from functools import lru_cache
 from ipaddress import IPV6LENGTH, IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address
 from typing import NamedTuple
@@ -25,6 +26,7 @@ from spamd.store.database import reading
 from spamd.store.decisions import (
     FAR_FUTURE,
     DecisionRow,
+    OutcomeCount,
     decision_by_id,
     search_decisions,
     search_key,
@@ -54,6 +56,8 @@ class Particulars(Struct, frozen=True, array_like=True):
     # Whatever was decided, the message was delivered.
     shadow: bool = False
     fingerprint: Fingerprint = Fingerprint()
+    # What was held went to the MTA's hold queue, and not to the quarantine.
+    hold_queue: bool = False
 
 
 class LoggedDecision(Struct, frozen=True, array_like=True):
@@ -94,7 +98,7 @@ class DecisionLog:
             batch = [self._waiting.popleft() for _ in range(len(self._waiting))]
             try:
                 if batch:
-                    store_decisions(config, _rows_and_keys(config, batch), _LOCK_SECONDS)
+                    _store(config, batch)
             except BaseException:
                 self._waiting.extendleft(reversed(batch))
                 raise
@@ -103,18 +107,25 @@ class DecisionLog:
                 self._pruned = now
 
 
-def _rows_and_keys(config: Config, batch: Sequence[LoggedDecision]) -> list[tuple[DecisionRow, list[int]]]:
-    found = []
+def _store(config: Config, batch: Sequence[LoggedDecision]) -> None:
+    kept = [replace(each, particulars=_fit_to_keep(each.particulars, config)) for each in batch]
     with closing(Directory(config)) as directory:
-        for logged in batch:
-            particulars = _fit_to_keep(logged.particulars, config)
-            found.append(
-                (
-                    row_of(logged, particulars),
-                    [*keys_of(particulars, directory), *map(hit_key, logged.decision.rules)],
-                )
-            )
-    return found
+        keys = [[*keys_of(each.particulars, directory), *map(hit_key, each.decision.rules)] for each in kept]
+    rows = [row_of(each, each.particulars) for each in kept]
+    store_decisions(config, list(zip(rows, keys, strict=True)), count_outcomes(kept), _LOCK_SECONDS)
+
+
+def count_outcomes(batch: Iterable[LoggedDecision]) -> list[OutcomeCount]:
+    counts = Counter(
+        (
+            str(date.fromtimestamp(logged.time)),
+            domain_of(plain_address(outcome.recipient)),
+            "unscored" if logged.decision.verdict == "unscored" else outcome.action.value,
+        )
+        for logged in batch
+        for outcome in outcomes_of(logged) or [Outcome("", Action(logged.taken))]
+    )
+    return [OutcomeCount(*kind, recipients) for kind, recipients in counts.items()]
 
 
 def _fit_to_keep(given: Particulars, config: Config) -> Particulars:
@@ -131,6 +142,7 @@ def _fit_to_keep(given: Particulars, config: Config) -> Particulars:
         fit(given.subject) if config.metrics.log_subjects else "",
         config.milter.shadow,
         given.fingerprint,
+        config.quarantine.use_hold_queue,
     )
 
 

@@ -20,6 +20,7 @@ from spamd.errors import TemporaryError
 from spamd.learning.outgoing import record_outgoing
 from spamd.learning.server import LearnServer
 from spamd.logins.alerts import Recorder
+from spamd.metrics.heartbeat import Heartbeat
 from spamd.metrics.monitor import Monitor
 from spamd.milter.events import (
     FAULT_CAUSES,
@@ -71,6 +72,7 @@ class Housekeeping:
         link.confirm()
         chores = [
             self._repeat(1, "database", self._write_when_free),
+            self._repeat(1, "database", partial(self._with_config, Heartbeat().beat)),
             self._repeat(1, "directory", lambda: self._aliases.run()),
             self._repeat(2, "upkeep", lambda: self._tell(self._upkeep.send_copies()), self._copy_queued),
             self._repeat(1, "upkeep", lambda: self._tell(self._upkeep.release())),

@@ -34,6 +34,8 @@ class UserRules(NamedTuple):
     own: bool = False
     # An allow entry matched, and was passed over for signs of forgery.
     allow_ignored: bool = False
+    # The entry that `listed` rests on.
+    entry: ListEntry | None = None
 
 
 class Match(NamedTuple):
@@ -56,10 +58,10 @@ class Matches(NamedTuple):
         return sorted(found, key=lambda match: (match.rank, match.entry.added is None))
 
 
-def _blocks(matches: list[Match]) -> bool:
-    """Tell whether the first entry that holds is a block."""
-    kinds = (entry.kind for _, entry, holds in matches if holds or entry.kind == "block")
-    return next(kinds, None) == "block"
+def _block_among(matches: list[Match]) -> ListEntry | None:
+    """Return the first entry that holds, if it is a block."""
+    first = next((entry for _, entry, holds in matches if holds or entry.kind == "block"), None)
+    return first if first and first.kind == "block" else None
 
 
 def configured_entries(policy: PolicySection) -> Iterator[ListEntry]:
@@ -110,14 +112,14 @@ class Rulebook:
             return UserRules(profile, "trap")
         if not matches.by_scope:
             return UserRules(profile)
-        if self._config.policy.site_block_binds and _blocks(matches.of(SITE)):
-            return UserRules(profile, "binding block")
+        if self._config.policy.site_block_binds and (block := _block_among(matches.of(SITE))):
+            return UserRules(profile, "binding block", entry=block)
         found = matches.of(address) if address != base else []
         found += matches.of(base, *self._directory.names(user or base)) if address else []
         ignored = False
         for _, entry, holds in (*found, *matches.of(domain), *matches.of(SITE)):
             if holds or entry.kind == "block":
-                return UserRules(profile, entry.kind, entry.scope not in (domain, SITE), ignored)
+                return UserRules(profile, entry.kind, entry.scope not in (domain, SITE), ignored, entry)
             ignored = True
         return UserRules(profile, allow_ignored=ignored)
 

@@ -47,6 +47,8 @@ _SIGNED_FOR_RELAY = re.compile(
 )
 # The daemon deletes these from all mail that it delivers; left in, they would file a release into Junk.
 _OUR_HEADERS = re.compile(rf"x-spam-(flag|status|level)|x-spamd-milter-.+|{TOKEN_HEADER.lower()}")
+# The replies of Postfix, Exim and Sendmail to a message that they have taken.
+_QUEUE_ID = re.compile(r"(?<=queued as )\w+|(?<=OK id=)[\w-]+|\w+(?= Message accepted)")
 _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 
 
@@ -71,6 +73,7 @@ class Handover(NamedTuple):
     warning: str | None = None
     # Those of the refused who may have got the message: it was sent whole, and no reply came.
     unanswered: frozenset[str] = frozenset()
+    queue_ids: tuple[str, ...] = ()  # As the MTA named them when it took the message.
 
 
 _NO_REPLY = Reply(451, "the MTA did not answer the end of the message, so it may have been delivered")
@@ -122,7 +125,12 @@ def send(
             message.seek(start)
             second, _ = _session(config, sender, unwelcome, message, None)
             others = {name: reply for name, reply in handover.refused.items() if name not in unwelcome}
-            return Handover(others | second.refused, second.warning, handover.unanswered | second.unanswered)
+            return Handover(
+                others | second.refused,
+                second.warning,
+                handover.unanswered | second.unanswered,
+                handover.queue_ids + second.queue_ids,
+            )
     return handover
 
 
@@ -263,6 +271,7 @@ def _session(
     """Also return those who were refused, while we posed as the client, before the MTA saw the message."""
     address = config.quarantine.smtp
     host, port = host_and_port(address)
+    queue_ids: list[str] = []
     with issued_token(config, recipients, message) as token:
         try:
             with closing(smtplib.SMTP(host, port, "localhost", _TIMEOUT_SECONDS)) as smtp:
@@ -274,6 +283,7 @@ def _session(
                 if taken := [recipient for recipient in recipients if recipient not in refused]:
                     reply = _content(smtp, chain(_token_header(config, token, taken, message), message))
                     refused |= {} if reply.accepted else dict.fromkeys(taken, reply)
+                    queue_ids = _QUEUE_ID.findall(reply.text) if reply.accepted else []
                 with suppress(OSError):
                     smtp.quit()
         except OSError as error:
@@ -287,7 +297,7 @@ def _session(
         "no milters, and may skip your virus scanner too: run `spamdctl setup`"
     )
     unanswered = frozenset(name for name, reply in refused.items() if reply is _NO_REPLY)
-    return Handover(refused, warning if unseen else None, unanswered), unwelcome
+    return Handover(refused, warning if unseen else None, unanswered, tuple(queue_ids)), unwelcome
 
 
 def _pose(smtp: smtplib.SMTP, origin: Record) -> bool:

@@ -6,6 +6,7 @@ for staff alone, unless `by_staff` says that they are acting for that owner.
 """
 
 import tempfile
+import time
 from collections.abc import Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass
@@ -22,6 +23,7 @@ from spamd.quarantine.owners import indexes_of, is_user
 from spamd.quarantine.reinject import Handover, Reply, send, write_for_delivery
 from spamd.quarantine.states import SENT, State
 from spamd.recipients import Directory
+from spamd.store.fates import record_copy
 from spamd.store.hosts import await_receipts
 from spamd.users import SITE
 
@@ -150,6 +152,8 @@ def _hand_over(case: Case, indexes: set[int]) -> Handover:
             with suppress(SpamdError, OSError):
                 case.save(refile=False)
             raise
+    with suppress(SpamdError), case.db.transaction():  # The mail has gone out, which must still be saved.
+        record_copy(case.db, record.id, handover.queue_ids, time.time())
     refused = {index for index in indexes if record.recipients[index] in handover.refused}
     review.finish_release(indexes - refused)
     review.cancel_release(

@@ -5,6 +5,7 @@ There are three chores, each for a thread of its own, so that no mail waits for 
 
 import threading
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -25,9 +26,11 @@ from spamd.quarantine.spool import SKIPS_FILTER, check_listener, send_copy, wait
 from spamd.store import held
 from spamd.store.clock import TRUST_ADVICE, clock_warning
 from spamd.store.database import writing
+from spamd.store.fates import record_copy
 from spamd.text import printable
 
 _RETRY_SECONDS = 30
+_LOCK_SECONDS = 0.5
 _RECONNECT_SECONDS = 5
 # Comparing large folders with the database takes at most this share of the time.
 _SCAN_SHARE = 0.01
@@ -98,16 +101,23 @@ class Upkeep:
         refused = self._refused_copies
         for path in [path for path, since in refused.items() if not 0 <= now - since < _RETRY_SECONDS]:
             del refused[path]
+        sent_as = defaultdict[str, list[str]](list)
         for path in waiting_copies(self._config):
             if path in refused or self._stopping() or not (sent := send_copy(self._config, path, now)):
                 continue
-            record, (refusals, warning, _), is_held = sent
+            record, (refusals, warning, _, queue_ids), is_held = sent
+            sent_as[record.id[:-2]] += queue_ids  # A copy's id is its message's, and two more digits.
             delivered = [name for name in record.by_index.values() if name not in refusals]
             yield from _described(f"id={record.id}", "copy", "copy sent", delivered, refusals, warning)
             if is_held:
                 yield LogLine(f"id={record.id} is held for those who were refused")
             elif refusals:
                 refused[path] = now
+        if sent_as:
+            # No copy waits for the database, and other chores report one that is away.
+            with suppress(SpamdError), writing(self._config, _LOCK_SECONDS) as db, db.transaction():
+                for message_id, ids in sent_as.items():
+                    record_copy(db, message_id, ids, now)
 
     def _release(self, _now: float) -> Iterator[LogLine]:
         if not layout.exists(self._config):

@@ -14,8 +14,10 @@ from spamd.store.clock import clock_error
 from spamd.store.database import Database, has_database, writing
 from spamd.store.decisions import (
     DecisionRow,
+    OutcomeCount,
     add_decisions,
     add_new_decisions,
+    add_outcomes,
     add_search_keys,
     decision_by_id,
     prune_decisions,
@@ -31,15 +33,22 @@ class BacklogFile(Struct):
     sent: list[int] = []  # Only in files of releases before 0.4.0.
     time: float = 0.0
     sent_by_login: dict[str, list[int]] = {}
+    outcomes: list[OutcomeCount] = []
 
 
-def store_decisions(config: Config, decisions: list[tuple[DecisionRow, list[int]]], timeout: float) -> None:
+def store_decisions(
+    config: Config,
+    decisions: list[tuple[DecisionRow, list[int]]],
+    outcomes: list[OutcomeCount],
+    timeout: float,
+) -> None:
     if config.database:
-        _add_to_backlog(config, BacklogFile(decisions))
+        _add_to_backlog(config, BacklogFile(decisions, outcomes=outcomes))
         return
     with writing(config, timeout) as db, db.transaction():
         add_decisions(db, [row for row, _ in decisions])
         add_search_keys(db, [(key, row) for row, keys in decisions for key in keys])
+        add_outcomes(db, outcomes)
 
 
 def store_sent(config: Config, by_login: dict[str, list[int]], now: float, timeout: float) -> None:
@@ -109,5 +118,6 @@ def _write(db: Database, batches: list[BacklogFile]) -> None:
     with db.transaction():
         new = [each for each in batches if each.decisions and not decision_by_id(db, each.decisions[0][0].id)]
         add_new_decisions(db, [decision for batch in new for decision in batch.decisions])
+        add_outcomes(db, [count for batch in new for count in batch.outcomes])
         for batch in batches:
             _record_sent(db, {"": batch.sent} | batch.sent_by_login, batch.time)

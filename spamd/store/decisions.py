@@ -2,13 +2,15 @@
 
 Beside the rows, `decision_keys` finds them by what a helpdesk knows, and by their text and links. It is
 ordered by day first, so that writing touches only today's pages, and pruning only the oldest.
-`decision_counts` holds each hour's totals, so that the live figures need not read the rows.
+`decision_counts` holds each hour's totals, so that the live figures need not read the rows, and
+`outcome_counts` each day's recipients.
 """
 
 import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import date
 from hashlib import blake2b
 from itertools import product
 from typing import NamedTuple
@@ -55,6 +57,13 @@ class Tally(NamedTuple):
     messages: int
 
 
+class OutcomeCount(NamedTuple):
+    day: str  # As 2030-01-31, in the server's time zone.
+    domain: str
+    outcome: str  # An action, or "unscored".
+    recipients: int
+
+
 def search_key(kind: str, name: str) -> int:
     digest = blake2b(f"{kind}:{name}".encode(errors="replace"), digest_size=8).digest()
     return int.from_bytes(digest, "little", signed=True)
@@ -72,6 +81,24 @@ def add_decisions(db: Database, rows: Sequence[DecisionRow]) -> None:
            DO UPDATE SET messages = decision_counts.messages + excluded.messages""",
         [(*kind, messages) for kind, messages in counts.items()],
     )
+
+
+def add_outcomes(db: Database, counts: Iterable[OutcomeCount]) -> None:
+    db.executemany(
+        """INSERT INTO outcome_counts VALUES (%s, %s, %s, %s) ON CONFLICT (day, domain, outcome)
+           DO UPDATE SET recipients = outcome_counts.recipients + excluded.recipients""",
+        counts,
+    )
+
+
+def outcomes_by_day(db: Database, first: date, domain: str = "") -> dict[date, Counter[str]]:
+    """Return how many recipients had each outcome on each day, in one domain or in all."""
+    query = """SELECT day, outcome, sum(recipients) FROM outcome_counts
+               WHERE day >= %s AND %s IN ('', domain) GROUP BY day, outcome"""
+    days: dict[date, Counter[str]] = {}
+    for day, outcome, recipients in db.execute(query, (str(first), domain)):
+        days.setdefault(date.fromisoformat(day), Counter())[outcome] = int(recipients)
+    return days
 
 
 def _band(log_odds: float | None) -> int:
@@ -116,7 +143,10 @@ def prune_decisions(db: Database, before: float) -> bool:
     last_row = db.execute(query, (before, _PRUNED_AT_ONCE)).fetchone()
     db.execute(f"DELETE FROM decisions WHERE time {'<=' if last_row else '<'} %s", last_row or (before,))
     db.execute("DELETE FROM decision_counts WHERE hour < %s", (int(before // _HOUR),))
-    db.execute("DELETE FROM recalled_copies WHERE time < %s", (before,))
+    db.execute("DELETE FROM outcome_counts WHERE day < %s", (str(date.fromtimestamp(max(before, 0))),))
+    db.execute("DELETE FROM outages WHERE ended < %s", (before,))
+    for table in ("recalled_copies", "fates", "sent_copies"):
+        db.execute(f"DELETE FROM {table} WHERE time < %s", (before,))
     day = int(before // _DAY)
     query = "SELECT day, key FROM decision_keys WHERE day < %s ORDER BY day, key LIMIT 1 OFFSET %s"
     if last_key := db.execute(query, (day, _PRUNED_AT_ONCE * _KEYS_A_ROW)).fetchone():

@@ -4,12 +4,14 @@ Addresses lead to their owners through a table of their own, so that a changed a
 """
 
 import re
+import time
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, NamedTuple
 
 from spamd.store.connection import marks
 from spamd.store.database import Database
+from spamd.store.fates import Fate, record_fates
 
 Order = Literal["oldest", "newest", "least certain"]
 FileName = tuple[bytes, bytes]  # A folder under the quarantine, and a name in it.
@@ -185,9 +187,7 @@ def put_review(db: Database, message_id: str, review: ReviewRow, size: int, now:
         {name: getattr(review, name) for name in ("state", "verdict", "is_queued", "is_pending")}
         | {"serial": serial, "size": size, "now": now},
     )
-    before = dict(
-        db.execute("SELECT recipient_index, state FROM held_recipients WHERE message = %s", (serial,))
-    )
+    before = _record_changes(db, serial, message_id, review.states, now)
     db.executemany(
         "DELETE FROM held_recipients WHERE message = %s AND recipient_index = %s",
         [(serial, index) for index in before.keys() - review.states.keys()],
@@ -202,9 +202,29 @@ def put_review(db: Database, message_id: str, review: ReviewRow, size: int, now:
 
 def drop_message(db: Database, message_id: str) -> None:
     if (serial := _take_from_totals(db, message_id)) is not None:
+        _record_changes(db, serial, message_id, {}, time.time())
         db.execute("DELETE FROM held_messages WHERE serial = %s", (serial,))
         for table in _PARTS:
             db.execute(f"DELETE FROM {table} WHERE message = %s", (serial,))
+
+
+def _record_changes(
+    db: Database, serial: int, message_id: str, states: Mapping[int, str], now: float
+) -> dict[int, str]:
+    """Record the fate of each recipient who gets a new state or leaves, and return the old states."""
+    query = """SELECT recipient_index, address, r.state, changed
+               FROM held_recipients r JOIN held_messages ON serial = message WHERE message = %s"""
+    rows, fates = db.execute(query, (serial,)).fetchall(), []
+    for index, address, old, changed in rows:
+        if index not in states:
+            # A review remains the last word when its copy is deleted.
+            fates.append(
+                (address, Fate("deleted", now) if old in ("held", "rejected") else Fate(old, changed))
+            )
+        elif states[index] != old:
+            fates.append((address, Fate(states[index], now)))
+    record_fates(db, message_id, fates)
+    return {index: old for index, _, old, _ in rows}
 
 
 def _take_from_totals(db: Database, message_id: str) -> int | None:

@@ -38,6 +38,7 @@ from spamd.store.database import Database, has_database, reading, writing
 from spamd.store.decisions import decisions_after, drop_search_keys, rewrite_decision, search_key
 from spamd.store.directory import erase_owner
 from spamd.store.erasure import add_erasures, name_key, purge_deleted, stored_names, undone_erasures
+from spamd.store.fates import erase_fates
 from spamd.store.lists import chosen_profile, clear_profile, delete_entries, entries_of
 from spamd.store.spare import keep_spare
 from spamd.training.lock import training_lock
@@ -245,6 +246,7 @@ def _erase_rows(config: Config, person: Person) -> Erased:
             decisions += 1
         with db.transaction():
             drop_search_keys(db, [search_key(kind, name) for kind in ("from", "to") for name in person.names])
+            erase_fates(db, person.names)
             labels = events.erase_user(db, person.names)
             entries = [each for each in entries_of(db) if {each.scope, each.entry} & set(person.names)]
             delete_entries(db, entries)
@@ -269,7 +271,11 @@ def _without(mail: Particulars, person: Person) -> Particulars:
 def _erase_from(db: Database, logged: LoggedDecision, person: Person) -> None:
     """The row stays, naming only others, so that the live figures still add up."""
     mail, kept = logged.particulars, _without(logged.particulars, person)
-    outcomes = tuple(each for each in logged.decision.outcomes if not person.alone_gets(each.recipient))
+    outcomes = tuple(
+        replace(each, entry="") if person.is_named_in(each.entry) else each
+        for each in logged.decision.outcomes
+        if not person.alone_gets(each.recipient)
+    )
     row = row_of(replace(logged, decision=replace(logged.decision, outcomes=outcomes)), kept)
     with db.transaction():
         rewrite_decision(db, row, keys_of(mail, person.directory) - keys_of(kept, person.directory))
