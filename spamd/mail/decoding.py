@@ -7,6 +7,9 @@ import binascii
 import codecs
 import re
 import string
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import lru_cache
 from itertools import groupby
 
@@ -37,6 +40,37 @@ _MOST_DECLARED = 4
 
 _WORD = re.compile(r"=\?([^?\s*]{1,40})(?:\*[^?\s]{0,20})?\?([bqBQ])\?([^?]*+)\?=")
 _RUN = re.compile(rf"{_WORD.pattern}(?:\s*+{_WORD.pattern})*")
+
+_errors = ContextVar("errors", default="replace")
+
+
+@contextmanager
+def for_display() -> Iterator[None]:
+    """Meanwhile, also decode the characters that Windows adds to the Japanese charsets, such as ① and ㈱.
+
+    Identities and tokens are made without them, and must stay as they are.
+    """
+    token = _errors.set("spamd-windows")
+    try:
+        yield
+    finally:
+        _errors.reset(token)
+
+
+def _windows_character(error: UnicodeError) -> tuple[str, int]:
+    """Look a JIS row and cell up in Windows' Shift JIS, which has two rows under each first byte."""
+    assert isinstance(error, UnicodeDecodeError)
+    if error.encoding.startswith(("iso2022_jp", "euc_jp")):
+        with suppress(ValueError):
+            row, cell = ((byte & 0x7F) - 0x21 for byte in error.object[error.start : error.start + 2])
+            first, second = divmod(row * 94 + cell, 188)
+            pair = [first + (0x81 if first < 0x1F else 0xC1), second + (0x40 if second < 0x3F else 0x41)]
+            if 0 <= row < 94 and 0 <= cell < 94:
+                return bytes(pair).decode("cp932"), error.start + 2
+    return "\ufffd", error.end
+
+
+codecs.register_error("spamd-windows", _windows_character)
 
 
 def decode_transfer(encoded: bytes, encoding: str) -> bytes:
@@ -112,7 +146,7 @@ def _as_labelled(raw: bytes, label: str) -> str | None:
     codec = _codec(label[:40])
     if codec is None:
         return None
-    text: str = codec.decode(raw, "replace")[0]
+    text: str = codec.decode(raw, _errors.get())[0]
     if codec.name == "utf-7":
         # This codec alone lets through half a surrogate pair, which nothing could encode again.
         text = text.encode(errors="replace").decode()

@@ -12,7 +12,7 @@ from urllib.parse import unquote_to_bytes
 import cython
 
 from spamd.mail import limits
-from spamd.mail.decoding import declared_charsets, decode_text, decode_words, is_plain_ascii
+from spamd.mail.decoding import declared_charsets, decode_text, decode_words, for_display, is_plain_ascii
 from spamd.mail.memo import Memo
 from spamd.mail.window import Raw
 
@@ -56,6 +56,11 @@ class Headers:
 
     def text(self, name: str) -> str:
         return decode_words(self.get(name))
+
+    def shown(self, name: str) -> str:
+        """Return the first value as a mail client shows it. It is for people, never for tokens."""
+        with for_display():
+            return self.text(name)
 
 
 def read_headers(raw: Raw, start: int = 0, is_part: bool = False) -> tuple[Headers, int]:

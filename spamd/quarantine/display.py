@@ -1,71 +1,119 @@
-"""Text from mail as people are shown it: in the web page, the digest and `quarantine show`."""
+"""Text from mail as people are shown it: in the web page, the digest and `quarantine show`.
+
+A line that is mostly in a right-to-left script starts with that direction's mark, since browsers and mail
+clients go by its first letter alone.
+"""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import groupby
 from typing import NamedTuple
-
-from markupsafe import Markup
+from unicodedata import bidirectional
 
 from spamd.features import extract
-from spamd.mail.html import SEAM, read_html
+from spamd.mail.decoding import for_display
+from spamd.mail.html.plain import RIGHT_TO_LEFT, plain_text
 from spamd.mail.structure import Role
-from spamd.mail.walk import read_message
+from spamd.mail.walk import TextPart, read_message
 from spamd.quarantine.maildir import HeldMessage
-from spamd.text import printable
+from spamd.translation import N_, _
 
 _LONGEST_PREVIEW = 20_000
 _MOST_LISTED = 50
-_JOINERS = "\u200c\u200d"  # Persian, the scripts of India and emoji need them.
-_BLANKS = dict.fromkeys(map(ord, "\u115f\u1160\u2800\u3164\uffa0"), " ") | dict.fromkeys(
-    map(ord, "\xad\u034f\u200b\u200e\u200f\u2060\ufeff"), ""
-)
-# Controls, and what changes the direction of text or hides in it. Joiners stay: some scripts need them.
+# Controls, and what hides in text or turns it round.
 _UNSEEN = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufeff]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\xad\u034f\u200b\u202a-\u202e\u2060-\u206f\ud800-\udfff\ufeff]"
 )
+_BLANKS = re.compile("[\\s\u115f\u1160\u2800\u3164\uffa0]+")
+# Joiners and direction marks. Arabic, Hebrew, Persian, the scripts of India and emoji need them.
+_MARKS = "\u061c\u200c\u200d\u200e\u200f"
+# The places that make a mail client take text for a URL, a host's name or an IP address.
+_LINK_SIGNS = re.compile(r":(?=//)|(?<=\w)\.(?=[^\W\d_]{2})|(?<=(?i:www))\.|(?<=\d)\.(?=\d+\.\d+\.\d)")
+_DIRECTIONS = {"L": "L", "R": "R", "AL": "R"}
+_LABELS = {
+    Role.ATTACHED: N_("Text of an attachment"),
+    Role.NOTE: N_("Text of an attachment"),
+    Role.FORWARDED: N_("Forwarded message"),
+    Role.RETURNED: N_("Returned message"),
+}
+
+
+class Section(NamedTuple):
+    label: str  # Empty for the message's own text.
+    text: str
 
 
 class Preview(NamedTuple):
-    text: str
+    sections: list[Section]
     is_cut: bool
     attachments: Sequence[tuple[str, str]]
     link_domains: list[str]
 
 
-def prose(text: str, limit: int) -> str:
-    """A Subject or a name on one line. It is empty if nothing of it would be seen, as a link needs."""
-    text = text.translate(_BLANKS).strip(f" \t{_JOINERS}").strip()
-    pairs = zip(text, printable(text, limit), strict=False)
-    return "".join(char if char in _JOINERS and shown == "\ufffd" else shown for char, shown in pairs)
-
-
 def visible(value: object) -> object:
-    """Applied to all that a template prints."""
-    return _UNSEEN.sub("", value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    """Return a string without its unseen characters, and anything else, markup included, as it is."""
+    return _UNSEEN.sub("", value) if isinstance(value, str) and not hasattr(value, "__html__") else value
 
 
-def body_lines(message: HeldMessage) -> list[str]:
-    """The decoded text that a mail client would show, and the names of the attachments."""
-    content, lines = read_message(message.read()), list[str]()
-    for part in content.texts:
-        if part.role is Role.ALTERNATIVE:
-            continue
-        if part.is_html:
-            lines += filter(None, map(str.strip, read_html(part.text).text.replace(SEAM, "").splitlines()))
-        else:
-            lines += part.text.splitlines()
-    return lines + [f"[attachment: {name or 'no name'}, {kind}]" for name, kind in content.attachments]
+def prose(text: str, limit: int) -> str:
+    """Return a Subject or a name on one line, or "" if nothing of it would be seen."""
+    text = _line(_BLANKS.sub(" ", text)).strip()
+    return text if len(text) <= limit else f"{text[: limit - 1]}…"
+
+
+def inert(text: str) -> str:
+    """Return the text in a form that no mail client makes a link of, such as `https[:]//example[.]org`."""
+    return _LINK_SIGNS.sub(r"[\g<0>]", text)
 
 
 def preview_of(message: HeldMessage) -> Preview:
-    raw, lines = message.read(), body_lines(message)
-    attachments = list(read_message(raw).attachments)
-    # The last lines name the attachments, which are listed apart so that a long text cannot hide them.
-    text = "\n".join(line.rstrip() for line in lines[: len(lines) - len(attachments)])
-    text = re.sub(r"\n{3,}", "\n\n", text).strip()
-    return Preview(
-        text[:_LONGEST_PREVIEW],
-        len(text) > _LONGEST_PREVIEW,
-        attachments[:_MOST_LISTED],
-        sorted(extract(raw).link_domains)[:_MOST_LISTED],
-    )
+    raw, shown, room = message.read(), [], _LONGEST_PREVIEW
+    sections, attachments = _read(raw)
+    for label, text in sections:
+        if room > 0:
+            shown.append(Section(label, text[:room]))
+        room -= len(text)
+    domains = sorted(extract(raw).link_domains)
+    return Preview(shown, room < 0, attachments[:_MOST_LISTED], domains[:_MOST_LISTED])
+
+
+def body_lines(message: HeldMessage) -> list[str]:
+    """Return all the text and the names of the attachments, for a terminal."""
+    sections, attachments = _read(message.read())
+    text = "\n\n".join(f"[{label}]\n{text}" if label else text for label, text in sections)
+    lines = text.translate(dict.fromkeys(map(ord, _MARKS))).splitlines()
+    return lines + [f"[attachment: {name or 'no name'}, {kind}]" for name, kind in attachments]
+
+
+def _read(raw: bytes) -> tuple[list[Section], Sequence[tuple[str, str]]]:
+    with for_display():
+        content = read_message(raw)
+    parts = [part for part in content.texts if part.role is not Role.ALTERNATIVE]
+    sections = []
+    for role, group in groupby(parts, lambda part: part.role):
+        if text := re.sub(r"\n{3,}", "\n\n", "\n\n".join(map(_text_of, group))).strip("\n"):
+            sections.append(Section(_(_LABELS[role]) if role in _LABELS else "", text))
+    return sections, content.attachments
+
+
+def _text_of(part: TextPart) -> str:
+    text = plain_text(part.text) if part.is_html else part.text
+    return "\n".join(map(_line, text.splitlines()))
+
+
+def _line(text: str) -> str:
+    text = _UNSEEN.sub("", text).rstrip()
+    if not _BLANKS.sub("", text).strip(_MARKS):
+        return ""
+    if text.isascii() or text[0] in "\u200e\u200f":
+        return text
+    # Words are counted, so that one long URL does not outweigh a sentence.
+    words = list(filter(None, map(_direction_of, text.split())))
+    counts = Counter(words)
+    return RIGHT_TO_LEFT * (counts["R"] > counts["L"] and words[0] == "L") + text
+
+
+def _direction_of(word: str) -> str:
+    """Return "L" or "R" by the first letter that has a direction, or "" if none has."""
+    return next((kind for char in word if (kind := _DIRECTIONS.get(bidirectional(char)))), "")

@@ -202,7 +202,7 @@ def take_over_digests(config: Config, db: Database) -> None:
 
 def _rows_of(arrival: Arrival) -> held.NewMessage:
     record, headers = arrival.message.record, arrival.message.headers()
-    sender, author, subject = map(_text, (record.sender, headers.text("from"), headers.text("subject")))
+    sender, author, subject = map(_text, (record.sender, headers.shown("from"), headers.shown("subject")))
     row = held.MessageRow(
         id=record.id,
         state=arrival.folder,

@@ -55,6 +55,17 @@ class Link(NamedTuple):
     shown: str
 
 
+class Opening(NamedTuple):
+    tag: str
+    attributes: dict[str, Any]
+    is_block: bool
+    is_visible: bool
+
+
+# What is displayed, in order: text, an element where it starts, and None where one ends.
+Outline = list["Opening | str | None"]
+
+
 class Page(NamedTuple):
     text: str
     hidden_text: str
@@ -98,29 +109,37 @@ _forms = Memo(_Form, size=2048, longest=200, length=lambda form: len(" ".join(fo
 _attribute_colours = Memo(attribute_colour, size=256, longest=30)
 
 
-def read_html(html: str, share: float = 1.0) -> Page:
-    """Never fails, and loses no text. `share` is this page's part of the work that a message may cost."""
+def read_html(html: str, share: float = 1.0, outline: Outline | None = None) -> Page:
+    """Read any page, lose none of its text, and fill in `outline` if one is given.
+
+    `share` is this page's part of the work that a message may cost.
+    """
     affordable, rest, written = split_affordable(html.encode(), share)
-    page = _read_tree(affordable, written, share)
+    page = _read_tree(affordable, written, share, outline)
     if page is None:
         page, rest = Page("", "", [], [], set(), True), affordable + rest
     if not rest:
         return page
     escaped, urls = without_markup(rest.decode())
+    unstyled = f" {parse(escaped).text()}"
+    if outline is not None:
+        outline.append(unstyled)
     return page._replace(
-        text=f"{page.text} {parse(escaped).text()}",
+        text=page.text + unstyled,
         links=page.links + [Link(url, "") for url in urls],
         over_limit=True,
     )
 
 
-def _read_tree(html: bytes, written: set[str], share: float) -> Page | None:
+def _read_tree(html: bytes, written: set[str], share: float, outline: Outline | None) -> Page | None:
     """None if it is too large. `written` are the names of its start tags."""
     document = read_document(html, int(_MOST_ELEMENTS * share) + len(_IMPLIED))
     if document is None:
         return None
     over_limit = bool(document.sheets) and not apply_sheets(document, len(html), share)
-    page = _walk(document, not _MODERN_DOCTYPE.match(html), int(_MOST_STYLE_CHARACTERS * share), over_limit)
+    page = _walk(
+        document, not _MODERN_DOCTYPE.match(html), int(_MOST_STYLE_CHARACTERS * share), over_limit, outline
+    )
     if page is not None:
         page.tags.difference_update([f"{tag} " for tag in _IMPLIED - written])
     return page
@@ -153,7 +172,11 @@ def _add_text(shown: list[str], text: str) -> None:
 
 
 def _walk(
-    document: Document, is_quirky: cython.bint, characters_left: cython.Py_ssize_t, over_limit: bool
+    document: Document,
+    is_quirky: cython.bint,
+    characters_left: cython.Py_ssize_t,
+    over_limit: bool,
+    outline: Any,
 ) -> Page | None:
     pieces: list[Any] = document.pieces
     shown = [" "]
@@ -161,6 +184,7 @@ def _walk(
     links: list[Link] = []
     images: list[str] = []
     forms: set[str] = set()
+    seen: Outline = []
     # For each open element: its parent's style and variables, and its link with where the label starts.
     open_elements: list[tuple[Any, Variables, str, int]] = []
     style = INITIAL
@@ -170,6 +194,8 @@ def _walk(
         piece = pieces[place]
         place += 1
         if piece is None:
+            if outline is not None:
+                seen.append(None)
             if style.is_block:
                 _part_words(shown)
             style, variables, url, start = open_elements.pop()
@@ -178,6 +204,8 @@ def _walk(
                 links.append(Link(url, label.strip()[:_LONGEST_LABEL]))
         elif type(piece) is str:
             text: str = piece
+            if outline is not None and (style.is_shown or text.isspace()):
+                seen.append(text)
             if text.isspace():
                 _part_words(shown)
             elif not style.is_shown:
@@ -212,6 +240,12 @@ def _walk(
                     url = ""
             if own.is_block:
                 _part_words(shown)
+            if outline is not None:
+                seen.append(
+                    Opening(piece.tag, attributes, own.is_block, own.is_visible and not own.is_clipped)
+                )
             open_elements.append((style, variables, url, len(shown)))
             style, variables = own, own_variables
+    if outline is not None:
+        outline += seen
     return Page("".join(shown), " ".join(hidden + document.folded), links, images, forms, over_limit)
