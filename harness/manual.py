@@ -11,7 +11,8 @@ from harness import CHECKOUT
 
 DOCS = CHECKOUT / "docs"
 # A page is known by its file's name, whatever its folder.
-PAGES = {path.stem: path for path in sorted(DOCS.rglob("*.md"))} | {"README": CHECKOUT / "README.md"}
+PAGES = {path.stem: path for path in sorted(DOCS.rglob("*.md"))}
+PAGES |= {"index": DOCS / "README.md", "README": CHECKOUT / "README.md"}
 HOW_TO = ["README", *(page for page, path in PAGES.items() if path.parent == DOCS / "how-to")]
 
 # One line, with those that continue it or are its here-document.

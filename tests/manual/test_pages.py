@@ -14,9 +14,11 @@ from spamd.cli.reference import COMMANDS
 from spamd.config import Config
 from spamd.config.checking import config_from
 from spamd.config.reference import keys_of
+from spamd.engine.reasons import REASONS
 
 KEYS = {key.name for key in keys_of(Config())}
 SECTIONS = {name.partition(".")[0] for name in KEYS if "." in name}
+PAGE_AT = {path.resolve(): page for page, path in manual.PAGES.items()}
 
 
 def run_by_tests():
@@ -39,7 +41,7 @@ def test_each_command_of_a_how_to_page_has_a_test_that_runs_it():
         output_of([*shlex.split(command), "--dry-run"], cwd=CHECKOUT)
 
 
-@pytest.mark.parametrize("page", manual.HOW_TO)
+@pytest.mark.parametrize("page", [*manual.HOW_TO, "rules"])
 def test_blocks_say_what_they_hold_and_the_config_snippets_load(page):
     for block in manual.blocks(page):
         assert block.language in ("sh", "console", "yaml", "text"), block.text
@@ -69,6 +71,23 @@ def test_the_commands_options_and_keys_in_the_prose_exist(page):
             assert any(f"{each}.".startswith(f"{name.rstrip(':')}.") for each in KEYS), span
 
 
+def test_the_reference_has_every_reason_code_and_no_other():
+    assert {span for span in manual.code_spans("reasons") if re.fullmatch("[A-Z_]*[A-Z]", span)} == set(
+        REASONS
+    )
+
+
+def test_the_reference_has_every_alert_and_no_other():
+    alerts = re.findall(r"- alert: (\w+)", (CHECKOUT / "conf/prometheus/rules.yml").read_text())
+    assert {span for span in manual.code_spans("metrics") if span.startswith("Spamd")} == set(alerts)
+
+
+def test_the_index_leads_to_every_page():
+    links = {token.attrs.get("href") for token in manual.tokens("index")}
+    pages = {str(path.relative_to(manual.DOCS)) for path in manual.DOCS.rglob("*.md")}
+    assert pages - links == {"README.md"}
+
+
 def anchors(page):
     tokens = manual.tokens(page)
     titles = (tokens[at + 1].content for at, token in enumerate(tokens) if token.type == "heading_open")
@@ -83,4 +102,4 @@ def test_the_links_lead_somewhere(page):
             file, _, anchor = link.partition("#")
             target = manual.PAGES[page].parent / file if file else manual.PAGES[page]
             assert target.exists(), link
-            assert not anchor or anchor in anchors(target.stem), link
+            assert not anchor or anchor in anchors(PAGE_AT[target.resolve()]), link
