@@ -1,6 +1,5 @@
 """spamdctl eval"""
 
-import time
 from pathlib import Path
 
 import click
@@ -8,7 +7,7 @@ import click
 from spamd.cli.reporting import labelled_mail, mail_options, output_options, show_report, showing_progress
 from spamd.cli.running import current_config
 from spamd.evaluation.advice import TAGGED_COST
-from spamd.evaluation.evaluate import evaluate, evaluation_report
+from spamd.evaluation.evaluate import evaluate
 from spamd.evaluation.plan import FOLDS, Method, plan_cross_validation, plan_replay, suitable_method
 from spamd.mail.headers import read_headers
 from spamd.mail.mailboxes import StoredMessage
@@ -78,5 +77,5 @@ def command(
     else:
         plan = plan_cross_validation(examples, folds)
     with showing_progress("Training and testing") as progress:
-        evaluation = evaluate(mail, plan, time.time(), progress)
-    show_report(evaluation_report(evaluation, current_config(), subjects, tag_cost), in_json, page)
+        report = evaluate(mail, plan, current_config(), subjects, tag_cost, progress)
+    show_report(report, in_json, page)

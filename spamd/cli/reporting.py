@@ -1,9 +1,12 @@
 """What `eval` and `study` share: where the mail comes from, progress, and the three forms of a report."""
 
 import os
+import shlex
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,10 +15,8 @@ from rich.console import Console
 from rich.progress import Progress
 
 from spamd.cli.running import current_config, warn
-from spamd.errors import NoInputError
-from spamd.evaluation.extra import require_libraries
-from spamd.evaluation.report.as_json import as_json
-from spamd.evaluation.report.structure import Report
+from spamd.errors import NoInputError, UnavailableError
+from spamd.evaluation.report import Report
 from spamd.evaluation.report.terminal import print_report
 from spamd.mail.mailboxes import StoredMessage
 from spamd.safeio import write_file
@@ -25,6 +26,21 @@ Command = TypeVar("Command", bound=Callable[..., Any])
 
 # Output to a file or a pipe has no width, and tables should not be folded for it.
 PIPE_WIDTH = 120
+
+
+def require_libraries(*names: str) -> None:
+    """Raise, saying what to install, unless these libraries of the `reports` extra are there."""
+    if missing := [name for name in names if find_spec(name) is None]:
+        # The Debian package has no pip.
+        remedy = (
+            f"{shlex.quote(sys.executable)} -m pip install '.[reports]'"
+            if find_spec("pip")
+            else "make deb REPORTS=1 && sudo apt-get install --reinstall ./dist/spamd-milter_*.deb"
+        )
+        raise UnavailableError(
+            f"this needs {' and '.join(missing)}, from the optional `reports` extra. "
+            f"In the project's source folder, run:\n    {remedy}"
+        )
 
 
 def mail_options(command: Command) -> Command:
@@ -52,7 +68,7 @@ def output_options(command: Command) -> Command:
 
 
 def _check_page(context: click.Context, option: click.Parameter, page: Path | None) -> Path | None:
-    """What would stop the page being written is better known before the long run."""
+    """Refuse before the long run what would stop the page from being written."""
     if page is not None:
         require_libraries("matplotlib")
         if not (page.parent.is_dir() and os.access(page.parent, os.W_OK)):
@@ -67,7 +83,7 @@ def labelled_mail(
     spam: Sequence[Path],
     on_message: Callable[[StoredMessage], None] = lambda message: None,
 ) -> list[LabelledMail]:
-    """From the mailboxes if any are given, else from the stored labels."""
+    """Read the mailboxes if any are given, and else the stored labels."""
     config = current_config()
     if bool(ham) != bool(spam):
         raise click.UsageError("give both --ham and --spam, or neither to use the stored labels")
@@ -81,7 +97,7 @@ def labelled_mail(
 
 @contextmanager
 def showing_progress(work: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share done. The bar only shows on a terminal."""
+    """Yield a function that takes the share done. The bar only shows on a terminal."""
     console = Console(stderr=True)
     with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
         task = bar.add_task(work, total=None)
@@ -94,6 +110,6 @@ def show_report(report: Report, in_json: bool, page: Path | None) -> None:
 
         write_file(page, as_page(report).encode())
     if in_json:
-        click.echo(as_json(report))
+        click.echo(report.as_json())
     else:
         print_report(report, Console(width=None if Console().is_terminal else PIPE_WIDTH))

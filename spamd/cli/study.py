@@ -1,20 +1,23 @@
 """spamdctl study. What needs the `reports` extra is imported once it is known to be there."""
 
-import time
 from pathlib import Path
 
 import click
 
-from spamd.cli.reporting import labelled_mail, mail_options, output_options, show_report, showing_progress
-from spamd.evaluation.extra import require_libraries
-from spamd.study.bayes.corpus import Corpus
+from spamd.cli.reporting import (
+    labelled_mail,
+    mail_options,
+    output_options,
+    require_libraries,
+    show_report,
+    showing_progress,
+)
+from spamd.study.bayes.corpus import Corpus, MailWords, read_pu1, stored_corpus
 from spamd.study.bayes.experiment import run_experiment
-from spamd.study.bayes.from_mail import MailWords, stored_corpus
-from spamd.study.bayes.pu1 import read_pu1
 from spamd.study.bayes.report import bayes_report
-from spamd.study.logistic.cells import DecimalMark
+from spamd.study.logistic.dataset import signals_dataset
 from spamd.study.logistic.from_csv import read_dataset
-from spamd.study.logistic.from_mail import signals_dataset
+from spamd.study.logistic.sheet import DecimalMark
 
 
 @click.group("study")
@@ -45,7 +48,7 @@ def bayes(
         raise click.UsageError("give either --pu1, or --ham and --spam")
     corpus = read_pu1(pu1) if pu1 else _mail_corpus(ham, spam, language)
     with showing_progress("Training and testing") as progress:
-        experiment = run_experiment(corpus, time.time(), progress)
+        experiment = run_experiment(corpus, progress)
     show_report(bayes_report(corpus, experiment), in_json, page)
 
 

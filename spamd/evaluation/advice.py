@@ -5,7 +5,7 @@ from math import inf
 from typing import NamedTuple, get_args
 
 from spamd.config.policy import Costs, ProfileName, Profiles
-from spamd.evaluation.curves import Labels, Scores
+from spamd.evaluation.measures import Labels, Scores
 from spamd.policy.actions import Action
 from spamd.policy.costs import confusion
 
@@ -27,14 +27,14 @@ class ProfileResult(NamedTuple):
 
 
 def action_costs(costs: Costs) -> dict[Action, float]:
-    """λ for each action that the profile uses."""
+    """Return λ for each action that the profile uses."""
     return {Action(action): cost for action, cost in costs.in_use().items()}
 
 
-def outcomes(
+def judge_profiles(
     profiles: Profiles, log_odds: Scores, is_spam: Labels, tagged_cost: float
 ) -> list[ProfileResult]:
-    """From the most cautious profile to the boldest."""
+    """Return what each profile's errors cost, from the most cautious profile to the boldest."""
     found = []
     for name in get_args(ProfileName):
         costs = action_costs(profiles.named(name))
@@ -62,13 +62,13 @@ def outcomes(
 
 
 def recommended(candidates: Sequence[ProfileResult]) -> ProfileResult:
-    """The cheapest; of equals, the more cautious."""
-    return min(candidates, key=lambda outcome: (not outcome.eligible, outcome.cost))
+    """Return the cheapest profile that is eligible, and of equals the more cautious."""
+    return min(candidates, key=lambda result: (not result.eligible, result.cost))
 
 
-def reasons(candidates: Sequence[ProfileResult], spam: int, tagged_cost: float) -> Iterator[str]:
+def advice(candidates: Sequence[ProfileResult], spam: int, tagged_cost: float) -> Iterator[str]:
     chosen = recommended(candidates)
-    costs = ", ".join(f"{outcome.profile} {outcome.cost:,.0f}" for outcome in candidates)
+    costs = ", ".join(f"{result.profile} {result.cost:,.0f}" for result in candidates)
     yield (
         f"Use the {chosen.profile} profile. Counting a passed spam as 1, a tagged real message as "
         f"{tagged_cost:,.0f} and a withheld one as {max(WITHHELD_COST, tagged_cost):,.0f}, "
@@ -80,7 +80,7 @@ def reasons(candidates: Sequence[ProfileResult], spam: int, tagged_cost: float) 
                 f"The {other.profile} profile costs less here, but it rejects mail, and it takes "
                 f"{FEWEST_HAM_TO_REJECT:,} tested real messages to show that to be safe."
             )
-    best_tag_only = min(candidates, key=lambda outcome: _tag_only_cost(outcome, tagged_cost))
+    best_tag_only = min(candidates, key=lambda result: _tag_only_cost(result, tagged_cost))
     if best_tag_only.withheld_ham and (cost := _tag_only_cost(best_tag_only, tagged_cost)) < chosen.cost:
         yield (
             f"The {best_tag_only.profile} profile would have withheld real mail. With "
@@ -90,5 +90,5 @@ def reasons(candidates: Sequence[ProfileResult], spam: int, tagged_cost: float) 
         yield "Here it does no better than having no filter. Check the labels and add mail first."
 
 
-def _tag_only_cost(outcome: ProfileResult, tagged_cost: float) -> float:
-    return outcome.passed_spam + tagged_cost * (outcome.tagged_ham + outcome.withheld_ham)
+def _tag_only_cost(result: ProfileResult, tagged_cost: float) -> float:
+    return result.passed_spam + tagged_cost * (result.tagged_ham + result.withheld_ham)

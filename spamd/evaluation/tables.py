@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
+from typing import get_args
 
 from scipy.special import expit
 
-from spamd.config.policy import Profiles
-from spamd.evaluation.advice import WITHHELD_COST, ProfileResult, action_costs, recommended
-from spamd.evaluation.curves import reliability
-from spamd.evaluation.measures import measures
-from spamd.evaluation.report import columns
-from spamd.evaluation.report.structure import Row, Table, TableColumn
+from spamd.config.policy import ProfileName, Profiles
+from spamd.evaluation.advice import WITHHELD_COST, ProfileResult, action_costs
+from spamd.evaluation.measures import measures, reliability
+from spamd.evaluation.report import Row, Table, TableColumn, columns
 from spamd.evaluation.scoring import ENSEMBLE, Tested
-from spamd.policy.costs import COSTS, confusion, threshold
+from spamd.policy.costs import COSTS, threshold
 from spamd.policy.ranking import auc
 from spamd.text import printable
 from spamd.training.examples import LabelledMail
@@ -22,8 +21,7 @@ SUSPECTS_SHOWN = 15
 PROFILE = columns.text("profile", "profile")
 
 
-def outcomes_table(outcomes: Sequence[ProfileResult]) -> Table:
-    chosen = recommended(outcomes).profile
+def outcomes_table(results: Sequence[ProfileResult], chosen: str) -> Table:
     return Table(
         "outcomes",
         "What each profile would have done",
@@ -35,14 +33,13 @@ def outcomes_table(outcomes: Sequence[ProfileResult]) -> Table:
             columns.number("real withheld", "withheld_ham", columns.count),
             columns.number("cost of errors", "cost", columns.count),
         ],
-        [outcome._asdict() for outcome in outcomes],
+        [result._asdict() for result in results],
         "Withheld means quarantined or rejected.",
         stressed=lambda row: row["profile"] == chosen,
     )
 
 
-def profiles_table(tested: Tested, profiles: Profiles, outcomes: Sequence[ProfileResult]) -> Table:
-    chosen = recommended(outcomes).profile
+def profiles_table(tested: Tested, profiles: Profiles, chosen: str) -> Table:
     return Table(
         "profiles",
         "Each profile's actions, with 95% intervals",
@@ -57,13 +54,9 @@ def profiles_table(tested: Tested, profiles: Profiles, outcomes: Sequence[Profil
             columns.TCR_WITH_INTERVAL,
         ],
         [
-            {
-                "profile": outcome.profile,
-                "action": action,
-                **measures(confusion(tested.log_odds, tested.is_spam, cost), cost),
-            }
-            for outcome in outcomes
-            for action, cost in action_costs(profiles.named(outcome.profile)).items()
+            {"profile": name, "action": action, **tested.at_cost(cost)}
+            for name in get_args(ProfileName)
+            for action, cost in action_costs(profiles.named(name)).items()
         ],
         "Blocked means this action or a harsher one. TCR is how many times cheaper the filter is than none, "
         "if a blocked real message costs λ passed spams.",
@@ -92,10 +85,7 @@ def members_table(tested: Tested) -> Table:
             {
                 "model": name,
                 "auc": auc(scores, tested.is_spam),
-                **{
-                    f"lambda_{cost}": measures(confusion(scores, tested.is_spam, cost), cost)
-                    for cost in COSTS
-                },
+                **{f"lambda_{cost}": measures(scores, tested.is_spam, cost) for cost in COSTS},
             }
             for name, scores in models.items()
         ],
@@ -121,7 +111,7 @@ def reliability_table(tested: Tested) -> Table:
 
 
 def mislabelled_table(tested: Tested, mail: Sequence[LabelledMail], subjects: Mapping[str, str]) -> Table:
-    """Messages that a model which never saw them puts firmly in the other class; the firmest first.
+    """List the messages that a model which never saw them puts firmly in the other class, the firmest first.
 
     Real mail that the test withheld is among them whatever a later model says: it decides the recommendation.
     """

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from spamd.config.policy import Costs, Profiles
-from spamd.evaluation.advice import outcomes, reasons, recommended
+from spamd.evaluation.advice import advice, judge_profiles, recommended
 
 # Scores that pass no threshold, and those of λ = 1, 9 and 999.
 CLEAN, DOUBTFUL, LIKELY, SURE = -5, 1, 4, 10
@@ -11,7 +11,7 @@ CLEAN, DOUBTFUL, LIKELY, SURE = -5, 1, 4, 10
 def judged(ham, spam, tagged_cost=9, **profiles):
     scores = np.repeat([*ham, *spam], [*ham.values(), *spam.values()])
     is_spam = np.repeat([False, True], [sum(ham.values()), sum(spam.values())])
-    return outcomes(Profiles(**profiles), scores, is_spam, tagged_cost)
+    return judge_profiles(Profiles(**profiles), scores, is_spam, tagged_cost)
 
 
 def test_each_profile_is_charged_for_its_own_errors():
@@ -39,7 +39,7 @@ def test_each_profile_is_charged_for_its_own_errors():
 def test_the_recommendation_and_its_reason(ham, spam, profile, reason):
     found = judged(ham, spam)
     assert recommended(found).profile == profile
-    assert reason in " ".join(reasons(found, sum(spam.values()), 9))
+    assert reason in " ".join(advice(found, sum(spam.values()), 9))
 
 
 def test_the_cost_of_a_wrong_tag_decides_between_profiles():

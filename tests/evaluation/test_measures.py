@@ -1,13 +1,16 @@
 import numpy as np
 import pytest
 
-from spamd.evaluation.curves import histogram, reliability, roc
-from spamd.evaluation.measures import measures, share_interval
-from spamd.policy.costs import Confusion
+from spamd.evaluation.measures import histogram, measures, reliability, roc, share_interval
+
+
+def measured(cost, ham, spam, blocked_ham, passed_spam):
+    counts = [ham - blocked_ham, blocked_ham, passed_spam, spam - passed_spam]
+    return measures(np.repeat([-20, 20, -20, 20], counts), np.repeat([False, True], [ham, spam]), cost)
 
 
 def test_measures_match_the_formulas():
-    row = measures(Confusion(ham=1000, spam=500, blocked_ham=2, passed_spam=32), 9)
+    row = measured(9, ham=1000, spam=500, blocked_ham=2, passed_spam=32)
     assert row["tcr"] == 10
     assert row["recall"] == pytest.approx(468 / 500)
     assert row["precision"] == pytest.approx(468 / 470)
@@ -17,13 +20,13 @@ def test_measures_match_the_formulas():
 
 
 def test_with_no_errors_there_is_a_bound_and_no_made_up_figure():
-    row = measures(Confusion(ham=100, spam=100, blocked_ham=0, passed_spam=0), 999)
+    row = measured(999, ham=100, spam=100, blocked_ham=0, passed_spam=0)
     assert (row["tcr"], row["tcr_high"]) == (None, None)
     assert row["tcr_low"] < 0.1
 
 
 def test_with_nothing_blocked_there_is_no_precision():
-    row = measures(Confusion(ham=100, spam=100, blocked_ham=0, passed_spam=100), 1)
+    row = measured(1, ham=100, spam=100, blocked_ham=0, passed_spam=100)
     assert (row["precision"], row["precision_low"], row["tcr"]) == (None, None, 1)
 
 
@@ -36,7 +39,7 @@ def test_share_interval_is_clopper_and_pearsons():
 def test_the_tcr_interval_covers_the_true_ratio(cost):
     random, true_tcr = np.random.default_rng(0), 500 / (cost * 1000 * 0.002 + 500 * 0.05)
     draws = zip(random.binomial(1000, 0.002, 500), random.binomial(500, 0.05, 500), strict=True)
-    rows = [measures(Confusion(1000, 500, blocked, passed), cost) for blocked, passed in draws]
+    rows = [measured(cost, 1000, 500, blocked, passed) for blocked, passed in draws]
     assert np.mean([row["tcr_low"] <= true_tcr <= row["tcr_high"] for row in rows]) >= 0.95
 
 

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 
-from spamd.evaluation.report.structure import Axis, Row, TableColumn
+from spamd.evaluation.report import Row, TableColumn
 
 NO_VALUE = "–"
 Format = Callable[[float], str]
 
 
 def figure(value: float) -> str:
-    """Three significant digits or so, with no exponent in the usual range."""
+    """Return about three significant digits, with no exponent in the usual range."""
     size = abs(value)
     if size >= 1e6 or 0 < size < 1e-3:
         return f"{value:.1e}"
@@ -21,7 +21,7 @@ def count(value: float) -> str:
 
 
 def percent(value: float) -> str:
-    """Two decimals, but only none is 0% and only all is 100%."""
+    """Return two decimals. Only none is 0%, and only all is 100%."""
     return f"{value if value in (0, 1) else min(max(value, 0.0001), 0.9999):.2%}"
 
 
@@ -64,22 +64,22 @@ def number(title: str, key: str, form: Format = figure) -> TableColumn:
     return TableColumn(title, lambda row: shown(row[key], form))
 
 
+def interval(key: str) -> TableColumn:
+    return TableColumn("95% interval", lambda row: shown_interval(row, key))
+
+
 def with_interval(title: str, key: str, form: Format = figure) -> TableColumn:
-    """A value, and below it the interval that the row has under `KEY_low` and `KEY_high`."""
+    """Show a value, and below it the interval that the row has under `KEY_low` and `KEY_high`."""
     return TableColumn(title, lambda row: f"{shown(row[key], form)}\n{shown_interval(row, key, form)}")
 
 
 COST = TableColumn("λ", lambda row: f"{row['lambda']:g}")
 TCR = TableColumn("TCR", shown_tcr)
 TCR_WITH_INTERVAL = TableColumn("TCR", lambda row: f"{shown_tcr(row)}\n{shown_interval(row, 'tcr')}")
-BLOCKED_HAM = number("real blocked", "blocked_ham", count)
 PASSED_SPAM = number("spam passed", "passed_spam", count)
-RECALL = number("spam recall", "recall", percent)
-PRECISION = number("spam precision", "precision", percent)
-WEIGHTED_ACCURACY = number("weighted accuracy", "weighted_accuracy", percent)
-
-TCR_AXIS = Axis("tcr", "TCR", "log", stand_in="spam")
-TCR_AXIS_NOTE = (
-    "Under the dotted line is worse than having no filter. "
-    "A hollow point had no errors: it is drawn as if one spam passed."
+ERRORS = (
+    number("real blocked", "blocked_ham", count),
+    PASSED_SPAM,
+    number("spam recall", "recall", percent),
+    number("spam precision", "precision", percent),
 )

@@ -7,10 +7,9 @@ from rich.console import Console
 from rich.table import Table as Grid
 from rich.text import Text
 
-from spamd.evaluation.report.structure import Report, Table, TableColumn
+from spamd.evaluation.report import LONGEST_LINE, Report, Table, TableColumn
 from spamd.text import printable
 
-LONGEST_LINE = 2000
 COLUMN_GAP = 2
 INTERVAL_DASH = re.compile(r"(?<=\d)–(?=[\d.,]+%$)")
 
@@ -18,8 +17,8 @@ INTERVAL_DASH = re.compile(r"(?<=\d)–(?=[\d.,]+%$)")
 def print_report(report: Report, console: Console) -> None:
     console.print(_plain(report.title, "bold"))
     console.print(_plain(report.method))
-    for section in report.sections:
-        for part in section.parts:
+    for parts in report.sections.values():
+        for part in parts:
             if isinstance(part, Table) and part.rows and not part.detail:
                 _print_table(part, console)
     console.print()
@@ -62,5 +61,5 @@ def _cell(content: str) -> Text:
 
 
 def _plain(content: str, style: str = "") -> Text:
-    """Unlike a string, a Text is never read as rich's markup."""
+    """Return a Text, which unlike a string is never read as rich's markup."""
     return Text(printable(content, LONGEST_LINE), style)

@@ -1,5 +1,6 @@
 """The whole method: the sweep over attribute counts, the learning curve and the baselines."""
 
+import time
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -8,19 +9,18 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from spamd.evaluation.measures import measures
-from spamd.evaluation.report.structure import Row
-from spamd.evaluation.rounds import Round, cross_validation, thinned
-from spamd.evaluation.scoring import Progress, score_rounds
-from spamd.policy.costs import COSTS, confusion
-from spamd.study.bayes.classifier import ATTRIBUTE_COUNTS, Floats, sweep
+from spamd.evaluation.measures import Labels, Scores, measures
+from spamd.evaluation.plan import Round, cross_validation, thinned
+from spamd.evaluation.report import Row
+from spamd.evaluation.scoring import score_rounds, tracked
+from spamd.policy.costs import COSTS
 from spamd.study.bayes.corpus import BARE, Corpus
-from spamd.study.bayes.keywords import picked_rules_block
+from spamd.study.bayes.filters import ATTRIBUTE_COUNTS, picked_rules_block, sweep
 
 ENSEMBLE, PICKED_RULES, FIXED_PHRASES = "our ensemble", "picked keywords", "fixed phrases"
 TRAINING_SHARES = tuple(tenths / 10 for tenths in range(1, 11))
 
-Classifier = Callable[[csr_array, NDArray[np.bool_], csr_array], NDArray[Any]]
+Classifier = Callable[[csr_array, Labels, csr_array], NDArray[Any]]
 
 
 class BayesExperiment(NamedTuple):
@@ -41,16 +41,15 @@ def best_for_each_cost(rows: Sequence[Row]) -> list[Row]:
     return [min((row for row in rows if row["lambda"] == cost), key=loss) for cost in COSTS]
 
 
-def run_experiment(corpus: Corpus, now: float, progress: Progress) -> BayesExperiment:
+def run_experiment(corpus: Corpus, on_progress: Callable[[float], None]) -> BayesExperiment:
     is_spam = corpus.is_spam
     rounds = cross_validation(corpus.examples, corpus.folds)
 
-    def row(name: str, log_odds: Floats, cost: float, **more: float | None) -> Row:
-        counts = confusion(log_odds.tolist(), is_spam.tolist(), cost)
-        return {"filter": name, "attributes": None, **more, **measures(counts, cost)}
+    def row(name: str, log_odds: Scores, cost: float, **more: float | None) -> Row:
+        return {"filter": name, "attributes": None, **more, **measures(log_odds, is_spam, cost)}
 
     @cache
-    def bayes_scores(variant: str, share: float) -> dict[int, Floats]:
+    def bayes_scores(variant: str, share: float) -> dict[int, Scores]:
         smaller = [thinned(turn, is_spam, share) for turn in rounds]
         scores = _out_of_fold(sweep, corpus.variants[variant], is_spam, smaller)
         return dict(zip(ATTRIBUTE_COUNTS, scores.T, strict=True))
@@ -66,9 +65,13 @@ def run_experiment(corpus: Corpus, now: float, progress: Progress) -> BayesExper
         for variant in corpus.variants
     ]
     best = [min(rows, key=loss) for rows in sweeps]
-    others = _baselines(corpus, rounds) | {
-        ENSEMBLE: score_rounds(corpus.examples, rounds, now, progress).log_odds
+    blocked = {
+        PICKED_RULES: _out_of_fold(picked_rules_block, corpus.variants[BARE], is_spam, rounds),
+        FIXED_PHRASES: corpus.has_spam_phrase,
     }
+    # A rule is certain, so it blocks the same mail at every λ.
+    others = {name: np.where(hits, np.inf, -np.inf) for name, hits in blocked.items() if hits is not None}
+    others[ENSEMBLE] = score_rounds(corpus.examples, tracked(rounds, on_progress), time.time()).log_odds
     return BayesExperiment(
         [found for rows in sweeps for found in rows],
         best,
@@ -82,17 +85,8 @@ def run_experiment(corpus: Corpus, now: float, progress: Progress) -> BayesExper
 
 
 def _out_of_fold(
-    classify: Classifier, words: csr_array, is_spam: NDArray[np.bool_], rounds: Sequence[Round]
+    classify: Classifier, words: csr_array, is_spam: Labels, rounds: Sequence[Round]
 ) -> NDArray[Any]:
-    """In the order of the messages."""
+    """Return the results of all rounds, in the order of the messages."""
     results = np.concatenate([classify(words[train], is_spam[train], words[test]) for train, test in rounds])
     return results[np.concatenate([turn.test for turn in rounds]).argsort()]
-
-
-def _baselines(corpus: Corpus, rounds: Sequence[Round]) -> dict[str, Floats]:
-    """A rule is certain, so it blocks the same mail at every λ."""
-    blocked = {
-        PICKED_RULES: _out_of_fold(picked_rules_block, corpus.variants[BARE], corpus.is_spam, rounds),
-        FIXED_PHRASES: corpus.has_spam_phrase,
-    }
-    return {name: np.where(hits, np.inf, -np.inf) for name, hits in blocked.items() if hits is not None}

@@ -21,7 +21,7 @@ STOP_WORDS = frozenset(
 
 
 def preparations(language: str) -> dict[str, Callable[[str], str | None]]:
-    """What each variant makes of a word; None drops it."""
+    """Return what each variant makes of a word. None drops it."""
     try:
         simplemma.lemmatize("word", language)
     except ValueError as error:

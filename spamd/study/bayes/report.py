@@ -2,20 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
-from spamd.evaluation.report import columns
-from spamd.evaluation.report.structure import (
+from spamd.evaluation.report import (
+    TCR_AXIS,
+    TCR_AXIS_NOTE,
     Axis,
     Chart,
     Headline,
     Report,
-    ReportSection,
     Row,
     Table,
     TableColumn,
+    columns,
 )
 from spamd.policy.costs import COSTS
-from spamd.study.bayes import published
-from spamd.study.bayes.corpus import Corpus
+from spamd.study.bayes.corpus import BARE, BOTH, LEMMATIZER, STOP_LIST, Corpus
 from spamd.study.bayes.experiment import (
     ENSEMBLE,
     FIXED_PHRASES,
@@ -25,6 +25,13 @@ from spamd.study.bayes.experiment import (
     loss,
 )
 
+# The best number of attributes and its TCR, as Androutsopoulos and others published them for PU1.
+PUBLISHED_BEST = {
+    1: {BARE: (50, 4.90), STOP_LIST: (50, 4.95), LEMMATIZER: (100, 4.29), BOTH: (100, 4.53)},
+    9: {BARE: (100, 2.20), STOP_LIST: (150, 2.28), LEMMATIZER: (100, 2.83), BOTH: (100, 2.56)},
+    999: {BARE: (700, 0.15), STOP_LIST: (700, 0.15), LEMMATIZER: (50, 0.11), BOTH: (600, 0.11)},
+}
+PUBLISHED_KEYWORD_RULES = {1: 2.01, 9: 1.40, 999: 0.04}
 FILTER = columns.text("filter", "filter")
 
 
@@ -49,15 +56,11 @@ def bayes_report(corpus: Corpus, experiment: BayesExperiment) -> Report:
             for winner, ours in zip(winners, ensemble, strict=True)
         ],
         [*_findings(winners), *corpus.notes],
-        [
-            ReportSection(
-                "Beside the published results", [_beside_published(rows, experiment.sweep), _errors(rows)]
-            ),
-            ReportSection("Number of attributes", [_sweep_chart(experiment, cost) for cost in COSTS]),
-            ReportSection(
-                "Amount of training mail", [_learning_chart(experiment), _learning_table(experiment)]
-            ),
-        ],
+        {
+            "Beside the published results": [_beside_published(rows, experiment.sweep), _errors(rows)],
+            "Number of attributes": [_sweep_chart(experiment, cost) for cost in COSTS],
+            "Amount of training mail": [_learning_chart(experiment), _learning_table(experiment)],
+        },
     )
 
 
@@ -83,7 +86,7 @@ def _beside_published(rows: list[Row], sweep: Sequence[Row]) -> Table:
             columns.number("our TCR at that n", "tcr_at_published_attributes"),
             columns.number("our best n", "attributes", columns.count),
             TableColumn("our best TCR", columns.shown_tcr),
-            TableColumn("95% interval", lambda row: columns.shown_interval(row, "tcr")),
+            columns.interval("tcr"),
         ],
         [{**row, **_published(row, sweep)} for row in rows],
         "A TCR under 1 is worse than having no filter. The first rows are naive Bayes: bare, with a stop "
@@ -94,9 +97,9 @@ def _beside_published(rows: list[Row], sweep: Sequence[Row]) -> Table:
 
 
 def _published(row: Row, sweep: Sequence[Row]) -> Row:
-    attributes, tcr = published.BEST[row["lambda"]].get(row["filter"], (None, None))
+    attributes, tcr = PUBLISHED_BEST[row["lambda"]].get(row["filter"], (None, None))
     if row["filter"] in (PICKED_RULES, FIXED_PHRASES):
-        tcr = published.KEYWORD_RULES[row["lambda"]]
+        tcr = PUBLISHED_KEYWORD_RULES[row["lambda"]]
     ours = {(found["lambda"], found["filter"], found["attributes"]): found["tcr"] for found in sweep}
     return {
         "published_attributes": attributes,
@@ -112,11 +115,8 @@ def _errors(rows: list[Row]) -> Table:
         [
             columns.COST,
             FILTER,
-            columns.BLOCKED_HAM,
-            columns.PASSED_SPAM,
-            columns.RECALL,
-            columns.PRECISION,
-            columns.WEIGHTED_ACCURACY,
+            *columns.ERRORS,
+            columns.number("weighted accuracy", "weighted_accuracy", columns.percent),
         ],
         rows,
         stressed=lambda row: row["filter"] == ENSEMBLE,
@@ -128,11 +128,10 @@ def _sweep_chart(experiment: BayesExperiment, cost: float) -> Chart:
         f"sweep_{cost}",
         f"TCR at λ={cost}",
         Axis("attributes", "attributes kept"),
-        columns.TCR_AXIS,
+        TCR_AXIS,
         [row for row in experiment.sweep if row["lambda"] == cost],
         lambda row: row["filter"],
-        columns.TCR_AXIS_NOTE,
-        guide="one",
+        TCR_AXIS_NOTE,
     )
 
 
@@ -141,11 +140,10 @@ def _learning_chart(experiment: BayesExperiment) -> Chart:
         "learning_curve",
         "Learning curve",
         Axis("share", "share of the training mail", "percent"),
-        columns.TCR_AXIS,
+        TCR_AXIS,
         experiment.learning_curve,
         columns.cost_name,
-        f"With the best variant and n for each λ. {columns.TCR_AXIS_NOTE}",
-        guide="one",
+        f"With the best variant and n for each λ. {TCR_AXIS_NOTE}",
     )
 
 

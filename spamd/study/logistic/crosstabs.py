@@ -19,7 +19,7 @@ class Crosstab(NamedTuple):
     spam_yes: int
 
     def odds_ratio(self) -> tuple[float, float, float] | tuple[None, None, None]:
-        """With the ends of its Wald interval. An empty cell leaves all three undefined."""
+        """Return it with the ends of its Wald interval. An empty cell leaves all three undefined."""
         if 0 in self:
             return None, None, None
         log_ratio = log(self.spam_yes * self.ham_no / (self.spam_no * self.ham_yes))
@@ -39,7 +39,7 @@ def crosstab(data: Dataset, term: Term) -> Crosstab:
 
 
 def sparseness(data: Dataset, term: Term) -> str | None:
-    """Why the term has too little behind it to be fitted, if so."""
+    """Return why the term has too little behind it to be fitted, or None if it has enough."""
     values = data.values(term)
     levels = np.unique(values)
     if len(levels) == 1:

@@ -1,12 +1,17 @@
 """Labelled messages as rows of predictors."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from spamd.errors import DataError
+from spamd.errors import DataError, UsageError
+from spamd.features import SIGNAL_NAMES
+from spamd.model.history import History
+from spamd.sender.evidence import SIGNALS as SENDER_SIGNALS
+from spamd.training.examples import LabelledMail
+from spamd.training.fit.examples import Example
 
 Floats = NDArray[np.float64]
 Term = tuple[str, ...]
@@ -46,12 +51,17 @@ class Dataset(NamedTuple):
     def spam(self) -> int:
         return int(self.counts[self.is_spam].sum())
 
+    @property
+    def labels(self) -> NDArray[np.bool_]:
+        """Whether each message is spam, with equal rows repeated."""
+        return np.repeat(self.is_spam, self.counts)
+
     def values(self, term: Term) -> Floats:
         product: Floats = np.prod([self.predictors[name] for name in term], axis=0)
         return product
 
     def design(self, terms: Sequence[Term]) -> Floats:
-        """The intercept's column, then one for each term."""
+        """Return the intercept's column, and then one for each term."""
         return np.column_stack([np.ones(len(self.counts)), *map(self.values, terms)])
 
 
@@ -80,3 +90,24 @@ def make_dataset(predictors: Mapping[str, ArrayLike], is_spam: ArrayLike) -> Dat
     ]
     rows, counts = np.unique(np.column_stack([labels, *columns]).astype(float), axis=0, return_counts=True)
     return Dataset(dict(zip(names, rows.T[1:], strict=True)), rows[:, 0] > 0, counts)
+
+
+def signals_dataset(mail: Sequence[LabelledMail], wanted: Collection[str] = ()) -> tuple[Dataset, list[str]]:
+    """Return the signals that the filter reads, or those `wanted`, and notes for the report."""
+    known = {*SIGNAL_NAMES, *History._fields, *SENDER_SIGNALS}
+    if unknown := set(wanted) - known:
+        raise UsageError(f"there is no signal `{min(unknown)}`; there are: {', '.join(sorted(known))}")
+    examples = [item.example for item in mail if item.example.trusted]
+    predictors = {name: [_signal(example, name) for example in examples] for name in wanted or SIGNALS}
+    notes = []
+    if "prior_corr" in predictors and not any(predictors["prior_corr"]):
+        notes.append(
+            "No message has prior_corr: it needs outgoing mail, or Sent folders under training.sent."
+        )
+    return make_dataset(predictors, [example.is_spam for example in examples]), notes
+
+
+def _signal(example: Example, name: str) -> int:
+    if name in SENDER_SIGNALS:
+        return name in example.evidence.signals
+    return int(getattr(example.history, name)) if name in History._fields else example.features.signal(name)

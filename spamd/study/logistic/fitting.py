@@ -24,6 +24,12 @@ class NoEstimateError(Exception):
     pass
 
 
+class ChiSquared(NamedTuple):
+    statistic: float
+    df: int
+    p: float | None
+
+
 class Fit(NamedTuple):
     terms: tuple[Term, ...]
     coefficients: Floats
@@ -78,15 +84,17 @@ def _separated(signed_rows: Floats) -> bool:
     return bool(best.success and -best.fun > 1e-6)
 
 
-def likelihood_ratio(larger: Fit, smaller: Fit) -> tuple[float, int, float | None]:
-    """The statistic, its degrees of freedom and its p-value."""
+def chi_squared(statistic: float, freedom: int) -> ChiSquared:
+    return ChiSquared(statistic, freedom, float(chi2.sf(statistic, freedom)) if freedom else None)
+
+
+def likelihood_ratio(larger: Fit, smaller: Fit) -> ChiSquared:
     statistic = max(2 * (larger.log_likelihood - smaller.log_likelihood), 0.0)
-    freedom = len(larger.terms) - len(smaller.terms)
-    return statistic, freedom, float(chi2.sf(statistic, freedom)) if freedom else None
+    return chi_squared(statistic, len(larger.terms) - len(smaller.terms))
 
 
 def score_statistic(data: Dataset, fit: Fit, term: Term) -> float:
-    """Rao's χ², with one degree of freedom, for adding a term. It takes no new fit."""
+    """Return Rao's χ², with one degree of freedom, for adding a term. It takes no new fit."""
     probabilities, values = expit(fit.log_odds), data.values(term)
     weighted = data.counts * probabilities * (1 - probabilities) * values
     shared = weighted @ data.design(fit.terms)
@@ -104,7 +112,7 @@ class Fitter:
         self._fits: dict[tuple[Term, ...], Fit] = {}
 
     def fit(self, terms: Iterable[Term]) -> Fit:
-        """For terms known to have an estimate, as any part of a fitted model has."""
+        """Fit terms that are known to have an estimate, as any part of a fitted model has."""
         order = list(self.data.predictors)
         key = tuple(sorted(terms, key=lambda term: (len(term), [order.index(name) for name in term])))
         if key not in self._fits:
@@ -122,7 +130,7 @@ class Fitter:
         return self.fit(other for other in fit.terms if other != term)
 
     def together(self, terms: Iterable[Term]) -> Fit:
-        """As many of the terms as have an estimate together; the strongest go in first."""
+        """Fit as many of the terms as have an estimate together. The strongest go in first."""
         fit = empty = self.fit(())
         for term in sorted(terms, key=lambda term: -score_statistic(self.data, empty, term)):
             fit = self.adding(fit, term) or fit

@@ -5,9 +5,8 @@ from itertools import pairwise
 from pathlib import Path
 
 from spamd.errors import DataError
-from spamd.study.logistic.cells import DecimalMark, cell_value, decimal_mark
 from spamd.study.logistic.dataset import SIGNALS, Dataset, make_dataset
-from spamd.study.logistic.sheet import Sheet, plain_name, read_sheet
+from spamd.study.logistic.sheet import DecimalMark, Sheet, cell_value, decimal_mark, plain_name, read_sheet
 
 # OpenIntro's `email` data set has these names for the same signals, or for the nearest thing.
 OTHER_NAMES = {
@@ -25,7 +24,7 @@ CLASS_WORDS = {"spam": "1", "junk": "1", "ham": "0", "real": "0", "legit": "0", 
 def read_dataset(
     path: Path, label: str = "spam", wanted: Collection[str] = (), mark: DecimalMark | None = None
 ) -> tuple[Dataset, list[str]]:
-    """Also returns notes on how the columns were read. With `wanted`, no other column is looked at."""
+    """Return the data, and notes on how its columns were read. `wanted` leaves out all others."""
     label = plain_name(label)
     try:
         return _dataset(read_sheet(path, label), label, {plain_name(name) for name in wanted}, mark)
@@ -82,7 +81,7 @@ def _values(cells: Sequence[str], mark: DecimalMark) -> list[float | None]:
 
 
 def _is_predictor(name: str, numbers: Sequence[float], filled_cells: int) -> bool:
-    """Row numbers and times are not: where each class was collected apart, they would give the class away."""
+    """Rule out row numbers and times, which give away a class that was collected apart."""
     numbering = all(abs(later - earlier) == 1 for earlier, later in pairwise(sorted(numbers)))
     return 2 * len(numbers) > filled_cells and name not in ROW_AND_TIME_NAMES and not numbering
 

@@ -3,13 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
-from spamd.evaluation.curves import roc
-from spamd.evaluation.measures import measures
-from spamd.evaluation.report import columns
-from spamd.evaluation.report.structure import Axis, Chart, ReportSection, Table, TableColumn
-from spamd.policy.costs import COSTS, confusion
+from spamd.evaluation.measures import measures, roc
+from spamd.evaluation.report import Axis, Chart, Table, TableColumn, columns
+from spamd.policy.costs import COSTS
 from spamd.study.logistic import published
-from spamd.study.logistic.comparison import AS_PUBLISHED, ComparedModel, coefficient_rows, message_labels
+from spamd.study.logistic.comparison import AS_PUBLISHED, ComparedModel, coefficient_rows
 from spamd.study.logistic.dataset import term_name
 from spamd.study.logistic.experiment import FULL, INTERACTIONS, PURPOSEFUL, LogisticExperiment
 from spamd.study.logistic.fitting import likelihood_ratio
@@ -27,82 +25,76 @@ COEFFICIENT_COLUMNS = (
     columns.number("standard error", "standard_error", _coefficient),
     columns.number("Wald p", "wald_p", columns.p_value),
     columns.number("odds ratio", "odds_ratio"),
-    TableColumn("95% interval", lambda row: columns.shown_interval(row, "odds_ratio")),
+    columns.interval("odds_ratio"),
 )
 
 
 def comparison_section(
     experiment: LogisticExperiment, scored: Sequence[ComparedModel], best: str
-) -> ReportSection:
+) -> list[Table | Chart]:
     featured = [model for model in scored if model.row["model"] in (best, PURPOSEFUL, AS_PUBLISHED)]
-    return ReportSection(
-        "Models",
-        [
-            _comparison(scored, best),
-            _roc_chart(experiment, featured),
-            _subsets_chart(experiment),
-            _tests(experiment),
-            Table(
-                "best_model",
-                f"Odds ratios: {best}",
-                COEFFICIENT_COLUMNS,
-                coefficient_rows(best, experiment.models[best].fit),
-                "Wald intervals. A ratio is for yes against no, or for one more of a count.",
-            ),
-            _verdicts(experiment, featured),
-        ],
-    )
+    return [
+        _comparison(scored, best),
+        _roc_chart(experiment, featured),
+        _subsets_chart(experiment),
+        _tests(experiment),
+        Table(
+            "best_model",
+            f"Odds ratios: {best}",
+            COEFFICIENT_COLUMNS,
+            coefficient_rows(best, experiment.models[best].fit),
+            "Wald intervals. A ratio is for yes against no, or for one more of a count.",
+        ),
+        _verdicts(experiment, featured),
+    ]
 
 
-def selection_section(experiment: LogisticExperiment) -> ReportSection:
+def selection_section(experiment: LogisticExperiment) -> list[Table]:
     models = experiment.models.items()
-    return ReportSection(
-        "How the models were chosen",
-        [
-            Table(
-                "terms",
-                "Terms of each model",
-                [MODEL, columns.names("terms", "terms")],
-                [{"model": name, "terms": list(map(term_name, fit.terms))} for name, (fit, _) in models],
-            ),
-            Table(
-                "steps",
-                "Each step of selection",
-                [
-                    MODEL,
-                    columns.text("term", "term"),
-                    columns.text("was", "action"),
-                    columns.text("by test", "test"),
-                    columns.number("p", "p", columns.p_value),
-                ],
-                [
-                    {"model": name, **step._asdict(), "term": term_name(step.term)}
-                    for name, (_, steps) in models
-                    for step in steps
-                ],
-                detail=True,
-            ),
-            Table(
-                "best_subsets",
-                "Best subset of each size",
-                [
-                    columns.number("size", "size", columns.count),
-                    columns.number("score χ²", "score", columns.decimals(1)),
-                    AIC,
-                    columns.names("terms", "terms"),
-                ],
-                _subset_rows(experiment),
-                detail=True,
-            ),
-            Table(
-                "coefficients",
-                "Odds ratios of every model",
-                [MODEL, *COEFFICIENT_COLUMNS],
-                [row for name, (fit, _) in models for row in coefficient_rows(name, fit)],
-                detail=True,
-            ),
-        ],
-    )
+    return [
+        Table(
+            "terms",
+            "Terms of each model",
+            [MODEL, columns.names("terms", "terms")],
+            [{"model": name, "terms": list(map(term_name, fit.terms))} for name, (fit, _) in models],
+        ),
+        Table(
+            "steps",
+            "Each step of selection",
+            [
+                MODEL,
+                columns.text("term", "term"),
+                columns.text("was", "action"),
+                columns.text("by test", "test"),
+                columns.number("p", "p", columns.p_value),
+            ],
+            [
+                {"model": name, **step._asdict(), "term": term_name(step.term)}
+                for name, (_, steps) in models
+                for step in steps
+            ],
+            detail=True,
+        ),
+        Table(
+            "best_subsets",
+            "Best subset of each size",
+            [
+                columns.number("size", "size", columns.count),
+                columns.number("score χ²", "score", columns.decimals(1)),
+                AIC,
+                columns.names("terms", "terms"),
+            ],
+            _subset_rows(experiment),
+            detail=True,
+        ),
+        Table(
+            "coefficients",
+            "Odds ratios of every model",
+            [MODEL, *COEFFICIENT_COLUMNS],
+            [row for name, (fit, _) in models for row in coefficient_rows(name, fit)],
+            detail=True,
+        ),
+    ]
 
 
 def _comparison(scored: Sequence[ComparedModel], best: str) -> Table:
@@ -133,8 +125,8 @@ def _tests(experiment: LogisticExperiment) -> Table:
     nested += [(FULL, name) for name, fit in fits.items() if set(fit.terms) < set(fits[FULL].terms)]
     rows = []
     for larger, smaller in nested:
-        statistic, freedom, p = likelihood_ratio(fits[larger], fits.get(smaller, experiment.empty))
-        rows.append({"model": larger, "against": smaller, "statistic": statistic, "df": freedom, "p": p})
+        test = likelihood_ratio(fits[larger], fits.get(smaller, experiment.empty))
+        rows.append({"model": larger, "against": smaller, **test._asdict()})
     return Table(
         "likelihood_ratio_tests",
         "Likelihood-ratio tests",
@@ -151,21 +143,13 @@ def _tests(experiment: LogisticExperiment) -> Table:
 
 
 def _verdicts(experiment: LogisticExperiment, scored: Sequence[ComparedModel]) -> Table:
-    is_spam = message_labels(experiment.data)
+    is_spam = experiment.data.labels
     return Table(
         "verdicts",
         "As a filter, on left-out messages",
+        [MODEL, columns.COST, *columns.ERRORS, columns.TCR],
         [
-            MODEL,
-            columns.COST,
-            columns.BLOCKED_HAM,
-            columns.PASSED_SPAM,
-            columns.RECALL,
-            columns.PRECISION,
-            columns.TCR,
-        ],
-        [
-            {"model": model.row["model"], **measures(confusion(model.left_out, is_spam, cost), cost)}
+            {"model": model.row["model"], **measures(model.left_out, is_spam, cost)}
             for model in scored
             for cost in sorted([*COSTS, published.JUNK_COST])
         ],
@@ -174,7 +158,7 @@ def _verdicts(experiment: LogisticExperiment, scored: Sequence[ComparedModel]) -
 
 
 def _roc_chart(experiment: LogisticExperiment, scored: Sequence[ComparedModel]) -> Chart:
-    is_spam = message_labels(experiment.data)
+    is_spam = experiment.data.labels
     return Chart(
         "roc",
         "ROC",
@@ -184,7 +168,7 @@ def _roc_chart(experiment: LogisticExperiment, scored: Sequence[ComparedModel]) 
         lambda row: row["model"],
         "The dotted line is guessing.",
         style="lines",
-        guide="diagonal",
+        has_diagonal=True,
     )
 
 

@@ -17,7 +17,7 @@ class Subset(NamedTuple):
 
 
 def best_subsets(data: Dataset, terms: Sequence[Term]) -> list[Subset]:
-    """From one term to all. No term may be constant, or a linear mix of the others."""
+    """Return the best of each size, from one term on. No term may be constant, or a mix of the others."""
     if not terms:
         return []
     covariance = np.cov([*map(data.values, terms), data.is_spam], fweights=data.counts)

@@ -9,10 +9,8 @@ from xml.etree import ElementTree
 import pytest
 from rich.console import Console
 
-from spamd.evaluation.report import columns
-from spamd.evaluation.report.as_json import as_json
+from spamd.evaluation.report import TCR_AXIS, Axis, Chart, Headline, Report, Table, columns
 from spamd.evaluation.report.page import as_page
-from spamd.evaluation.report.structure import Axis, Chart, Headline, Report, ReportSection, Table
 from spamd.evaluation.report.terminal import print_report
 
 MARKUP = '<script>[red]:cat: $\\x$ %s & "</td>'
@@ -23,11 +21,9 @@ PARTS = [
     Table("short", TEXT, [columns.text(TEXT, "name"), columns.TCR], ROWS, TEXT, limit=1),
     Table("more", "Small print", [columns.number("x", "x")], ROWS, detail=True),
     Table("empty", "Nothing", [columns.TCR], []),
-    Chart("chart", TEXT, Axis("x", "x"), columns.TCR_AXIS, ROWS, lambda row: row["name"], TEXT),
+    Chart("chart", TEXT, Axis("x", "x"), TCR_AXIS, ROWS, lambda row: row["name"], TEXT),
 ]
-REPORT = Report(
-    TEXT, TEXT, {"name": TEXT}, [Headline(TEXT, TEXT, TEXT)], [TEXT], [ReportSection(TEXT, PARTS)]
-)
+REPORT = Report(TEXT, TEXT, {"name": TEXT}, [Headline(TEXT, TEXT, TEXT)], [TEXT], {TEXT: PARTS})
 
 
 class Page(HTMLParser):
@@ -59,14 +55,14 @@ def test_a_narrow_terminal_breaks_intervals_and_not_words():
     wide = [columns.text("action", "name"), *[columns.with_interval("recall", "recall", columns.percent)] * 3]
     output = io.StringIO()
     print_report(
-        Report("", "", {}, [], [], [ReportSection("", [Table("", "", wide, [row])])]),
+        Report("", "", {}, [], [], {"": [Table("", "", wide, [row])]}),
         Console(file=output, width=40),
     )
     assert output.getvalue().split()[5:] == ["quarantine", *["50.00%"] * 3, *["25.00–"] * 3, *["75.00%"] * 3]
 
 
 def test_json_has_every_row_unrounded_and_unchanged():
-    text = as_json(REPORT)
+    text = REPORT.as_json()
     assert text.isascii()
     assert text.isprintable()
     found = json.loads(text)

@@ -6,9 +6,9 @@ from scipy.special import expit
 from statsmodels.discrete.discrete_model import Logit
 
 from spamd.study.logistic import published
+from spamd.study.logistic.comparison import hosmer_lemeshow, leave_one_out, r_squared
 from spamd.study.logistic.dataset import make_dataset
 from spamd.study.logistic.fitting import Fitter, NoEstimateError, fit_terms, likelihood_ratio, score_statistic
-from spamd.study.logistic.goodness import hosmer_lemeshow, leave_one_out, r_squared
 from spamd.study.logistic.subsets import best_subsets
 
 TERMS = [("a",), ("b",), ("size",)]
@@ -76,7 +76,7 @@ def test_hosmer_lemeshow_keeps_ties_together():
 
 def test_hosmer_lemeshow_has_ten_groups():
     data = make_dataset({"size": np.arange(100)}, np.arange(100) % 3 == 0)
-    assert hosmer_lemeshow(data, data.predictors["size"] / 100, fitted_here=True).freedom == 8
+    assert hosmer_lemeshow(data, data.predictors["size"] / 100, fitted_here=True).df == 8
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from statsmodels.formula.api import logit
 
-from spamd.evaluation.report.as_json import as_json
 from spamd.evaluation.report.page import as_page
 from spamd.study.logistic.dataset import make_dataset
 from spamd.study.logistic.from_csv import read_dataset
@@ -15,7 +14,7 @@ from spamd.study.logistic.report import logistic_report
 def test_openintro_agrees_with_a_direct_fit(corpus):
     path = corpus("openintro-email.csv")
     wanted = ["to_multiple", "winner", "format", "re_subj", "dollar", "exclaim_subj", "sent_email", "viagra"]
-    report = json.loads(as_json(logistic_report(*read_dataset(path, wanted=wanted))))
+    report = json.loads(logistic_report(*read_dataset(path, wanted=wanted)).as_json())
     models = {row["model"]: row for row in report["models"]}
     table = pd.read_csv(path)
     direct = logit(
@@ -37,7 +36,7 @@ def test_openintro_agrees_with_a_direct_fit(corpus):
 def test_data_with_nothing_to_fit_still_gives_a_report():
     is_spam = np.arange(40) < 20
     report = logistic_report(make_dataset({"perfect": is_spam, "constant": np.ones(40)}, is_spam))
-    found = json.loads(as_json(report))
+    found = json.loads(report.as_json())
     assert {row["term"] for row in found["left_out"]} == {"perfect", "constant"}
     assert {row["auc"] for row in found["models"]} == {0.5}
     assert "separation" in as_page(report)

@@ -4,9 +4,14 @@ import numpy as np
 import pytest
 
 from spamd.errors import UsageError
-from spamd.study.bayes.classifier import ATTRIBUTE_COUNTS, mutual_information, sweep
 from spamd.study.bayes.corpus import WordTable
-from spamd.study.bayes.keywords import has_spam_phrase, picked_rules_block
+from spamd.study.bayes.filters import (
+    ATTRIBUTE_COUNTS,
+    has_spam_phrase,
+    mutual_information,
+    picked_rules_block,
+    sweep,
+)
 from spamd.study.bayes.language import STOP_WORDS, preparations
 
 
