@@ -49,9 +49,12 @@ def command() -> None:
 )
 @_condition_options
 @click.option("--until", metavar="DATE", help=rule_wording.UNTIL_HELP)
-def add(name: str, action: str, until: str | None, **conditions: tuple[str, ...]) -> None:
+@click.option("--unless-allowed", is_flag=True, help="Spare mail from senders on an allow list.")
+def add(
+    name: str, action: str, until: str | None, unless_allowed: bool, **conditions: tuple[str, ...]
+) -> None:
     """Add a rule, or replace the one of that name."""
-    config, rule = current_config(), admin_rules.rule_from(action, conditions, until)
+    config, rule = current_config(), admin_rules.rule_from(action, conditions, until, unless_allowed)
     replaced = admin_rules.add_rule(config, name, rule)
     for line in (*rule_wording.after_adding(name, rule, replaced), *rule_wording.caveats(config, rule)):
         say(line)

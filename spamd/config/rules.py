@@ -304,6 +304,7 @@ class Rule(Section, frozen=True, omit_defaults=True):
         Annotated[str, tidied(until_from)] | None,
         about("The rule's last day, as YYYY-MM-DD, or its end, as YYYY-MM-DD HH:MM."),
     ] = None
+    unless_allowed: Annotated[bool, about("The rule spares mail from senders on an allow list.")] = False
 
     @property
     def conditions(self) -> list[tuple[str, str]]:

@@ -116,10 +116,15 @@ class Lookups:
         verdicts = {}
         if rules := self.rulebook.admin_rules.in_force:
             recipients, base_of = envelope.recipients or ("",), self._directory.without_extension
-            verdicts = rules.verdicts(parsed, origin, recipients, base_of, self._clock())
+            is_allowed = partial(self._is_allowed, matches)
+            verdicts = rules.verdicts(parsed, origin, recipients, base_of, self._clock(), is_allowed)
         return Recalled(
             bounce or parsed, keys, evidence, history, matches, is_contact, bool(bounce), verdicts
         )
+
+    def _is_allowed(self, matches: Matches, recipient: str) -> bool:
+        owners = self.owners(recipient)
+        return any(self.rulebook.rules_for(matches, recipient, each).listed == "allow" for each in owners)
 
     def has_rules(self) -> bool:
         """Bring the admin's rules up to date. One that is broken is reported once, and left out."""

@@ -35,9 +35,14 @@ class NamedRule(NamedTuple):
     problem: str = ""
 
 
-def rule_from(action: str, conditions: Mapping[str, Iterable[str]], until: str | None = None) -> Rule:
+def rule_from(
+    action: str,
+    conditions: Mapping[str, Iterable[str]],
+    until: str | None = None,
+    unless_allowed: bool = False,
+) -> Rule:
     """Make a rule of what was typed. `conditions` has the keys of a rule in the config."""
-    values: dict[str, object] = {"action": action}
+    values: dict[str, object] = {"action": action, "unless_allowed": unless_allowed}
     try:
         for key, texts in conditions.items():
             values[key] = list(dict.fromkeys(map(CONDITIONS[key], texts)))
@@ -69,7 +74,8 @@ def _decoded(row: RuleRow) -> NamedRule:
     try:
         stored = msgspec.json.decode(row.definition, type=Rule)
         conditions = {key: [text for its, text in stored.conditions if its == key] for key in CONDITIONS}
-        return NamedRule(rule_name(row.name), rule_from(stored.action, conditions, stored.until), row.added)
+        rule = rule_from(stored.action, conditions, stored.until, stored.unless_allowed)
+        return NamedRule(rule_name(row.name), rule, row.added)
     except (ValueError, TypeError, UsageError) as error:
         return NamedRule(row.name, None, row.added, f"broken, and left out: {error}")
 
@@ -91,6 +97,23 @@ def count_hits(config: Config, rules: Iterable[NamedRule]) -> list[Hits]:
 
 def add_rule(config: Config, name: str, rule: Rule) -> NamedRule | None:
     """Return the rule of the same name that it replaces."""
+    return next(iter(add_rules(config, {name: rule})), None)
+
+
+def add_rules(config: Config, rules: Mapping[str, Rule]) -> list[NamedRule]:
+    """Add all or none, and return the rules of the same names that they replace."""
+    for name, rule in rules.items():
+        check_new_rule(config, name, rule)
+    with writing(config) as db, db.transaction():
+        replaced = [delete_rule(db, name) for name in rules]
+        for name, rule in rules.items():
+            put_rule(db, RuleRow(name, msgspec.json.encode(rule).decode(), time.time()))
+        keep_spare(db, config.state_dir)
+    return [_decoded(row) for row in replaced if row]
+
+
+def check_new_rule(config: Config, name: str, rule: Rule) -> None:
+    """Raise a SpamdError if the rule cannot be added under this name."""
     try:
         rule_name(name)
     except ValueError as error:
@@ -100,13 +123,8 @@ def add_rule(config: Config, name: str, rule: Rule) -> NamedRule | None:
             f"the config file has a rule named {name}; change it there, or use another name"
         )
     _refuse_unreal_domains(rule)
-    if rule.end <= (now := time.time()):
+    if rule.end <= time.time():
         raise UsageError(f"until: {rule.until} has passed, so the rule could never match")
-    with writing(config) as db, db.transaction():
-        replaced = delete_rule(db, name)
-        put_rule(db, RuleRow(name, msgspec.json.encode(rule).decode(), now))
-        keep_spare(db, config.state_dir)
-    return replaced and _decoded(replaced)
 
 
 def _refuse_unreal_domains(rule: Rule) -> None:

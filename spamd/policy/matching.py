@@ -40,6 +40,7 @@ class _Compiled(NamedTuple):
     # For an accept rule that names a sender and no client: From must show no forgery, or even be proven.
     doubts_author: bool
     needs_proof: bool
+    unless_allowed: bool
 
 
 class RuleSet:
@@ -77,6 +78,7 @@ class RuleSet:
             frozenset(on_message),
             doubts_author,
             doubts_author and not rule.to,
+            rule.unless_allowed,
         )
         self._by_condition[min(on_files or on_message, default=0)].append(compiled)
         if on_files:
@@ -113,8 +115,12 @@ class RuleSet:
         recipients: Iterable[str],
         base_of: Callable[[str], str],
         now: float,
+        is_allowed: Callable[[str], bool] = lambda recipient: False,
     ) -> dict[str, RuleVerdict]:
-        """Return what the rules say for each recipient. `base_of` takes the extension off an address."""
+        """Return what the rules say for each recipient.
+
+        `base_of` takes the extension off an address. `is_allowed` tells if a recipient allows the sender.
+        """
         if (content := parsed.content) is None:
             return {}
         met = {0, *self._met_by_message(parsed, content, origin), *self._met_by_clients(origin)}
@@ -142,7 +148,10 @@ class RuleSet:
                 if recipient
                 else set()
             )
-            if verdict := _verdict([each for each in rules if each.on_recipient <= own], met, origin):
+            theirs = [each for each in rules if each.on_recipient <= own]
+            if any(each.unless_allowed for each in theirs) and is_allowed(recipient):
+                theirs = [each for each in theirs if not each.unless_allowed]
+            if verdict := _verdict(theirs, met, origin):
                 verdicts[recipient] = verdict
         return verdicts
 

@@ -28,7 +28,8 @@ def as_options(rule: Rule) -> str:
     """Return the rule as `rule add` takes it."""
     until = [("until", _minute(rule.end))] if rule.until else []
     options = [("action", rule.action), *rule.conditions, *until]
-    return " ".join(f"--{key} {shlex.quote(text)}" for key, text in options)
+    flags = ["--unless-allowed"] * rule.unless_allowed
+    return " ".join([*(f"--{key} {shlex.quote(text)}" for key, text in options), *flags])
 
 
 def summary(config: Config, rule: Rule, added: float | None, hits: Hits) -> str:

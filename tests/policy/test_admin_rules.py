@@ -460,3 +460,12 @@ def test_a_site_without_rules_loads_nothing_for_them(tmp_path):
 e.Engine(c.Config(state_dir=pathlib.Path({str(tmp_path)!r})), None).decide(b"Subject: x")
 print({{"re2", "spamd.policy.matching", "spamd.mail.files"}} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
+def test_a_rule_can_spare_allowed_senders(learner):
+    learner.site.configure(policy={"recipients": {ANN: {"allow": ["eve@example.net"]}}})
+    assert "--unless-allowed" in add(learner, "hello --action tag --subject hello --unless-allowed")
+    assert outcomes(learner, message(sender="eve@example.net")) == [
+        ("accept", "ALLOW_LIST", "OWN_LIST"),
+        ("tag", "RULE:hello"),
+    ]

@@ -29,6 +29,7 @@ class StoredMessage(NamedTuple):
     from_line: str = ""  # The rest of an mbox's From line.
     unread: bool | None = None  # Known only in a Maildir.
     arrived: float | None = None  # Known only of mail that we held ourselves.
+    as_stored: bytes = b""  # With the report of SpamAssassin or the tag that `raw` is without.
 
 
 def read_mail(
@@ -101,7 +102,9 @@ def _numbered(
             left_out[why] += 1
         else:
             source = f"{blank.source}:{number}" if following or number > 1 else blank.source
-            yield blank._replace(source=source, raw=without_own_tag(without_report(raw)), from_line=from_line)
+            yield blank._replace(
+                source=source, raw=without_own_tag(without_report(raw)), from_line=from_line, as_stored=raw
+            )
         current, number = following, number + 1
     if left_out:
         counts = ", ".join(f"{count:,} {why}" for why, count in left_out.items())
