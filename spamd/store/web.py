@@ -4,8 +4,7 @@ import secrets
 from collections.abc import Callable, Collection, Iterable
 from typing import Any, Literal, NamedTuple
 
-from spamd.store.connection import marks
-from spamd.store.database import Database
+from spamd.store.connection import Database, marks
 from spamd.store.decisions import search_key
 
 LogState = Literal["done", "failed", "undone"]
@@ -70,7 +69,7 @@ def set_log_state(db: Database, entries: Iterable[LogEntry], state: LogState) ->
 
 
 def is_in_log(db: Database, entry: LogEntry, since: float) -> bool:
-    """Whether its actor has done the same since then."""
+    """Return whether the same actor has done the same since then."""
     same = " AND ".join(f"{name} = %({name})s" for name in LogEntry._fields[3:])
     query = f"SELECT 1 FROM web_log WHERE time >= %(since)s AND {same}"
     return bool(db.execute(query, entry._asdict() | {"since": since}).fetchone())
@@ -109,7 +108,7 @@ def _owners(names: Iterable[str]) -> set[str]:
 
 
 def export_user(db: Database, names: Collection[str]) -> list[dict[str, Any]]:
-    """What the user did on their page."""
+    """Return what the user did on their page."""
     return [
         {name: getattr(entry, name) for name in ("time", "action", "message", "detail", "state")}
         for owner in sorted(_owners(names))
@@ -119,7 +118,7 @@ def export_user(db: Database, names: Collection[str]) -> list[dict[str, Any]]:
 
 
 def erase_user(db: Database, names: Collection[str], is_named_in: Callable[[str], bool], now: float) -> None:
-    """What others did stays in the log, without the user's name."""
+    """Revoke the user's links, delete what they did, and take their name out of what others did."""
     owners = _owners(names)
     revoke(db, [f"user:{owner}" for owner in owners], now)
     for column in ("actor", "about", "detail"):
@@ -134,13 +133,15 @@ def erase_user(db: Database, names: Collection[str], is_named_in: Callable[[str]
 
 
 def carry_over(live: Database, restored: Database) -> None:
-    """A restore must not revive a revoked link, end a good one, or take anything out of the log."""
+    """Copy the key, the revocations and the log into a backup, so that a restore changes none of them."""
     with restored.transaction():
         if key := signing_key(live):
             restored.execute("DELETE FROM web_key")
             restored.execute("INSERT INTO web_key VALUES (1, %s)", (key,))
         _put_revocations(restored, live.execute("SELECT key, time FROM web_revocations"))
+        # An erasure changes an entry's batch, so the backup's copy of an entry is known by its time.
         restored.executemany(
-            f"{_ADD} ON CONFLICT (batch, place) DO UPDATE SET state = excluded.state",
-            live.execute("SELECT * FROM web_log"),
+            "DELETE FROM web_log WHERE time = %s AND place = %s",
+            live.execute("SELECT time, place FROM web_log"),
         )
+        restored.load("web_log", live.execute("SELECT * FROM web_log"))

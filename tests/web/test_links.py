@@ -135,10 +135,13 @@ def test_erasing_a_user_ends_their_links_and_leaves_no_name(site, config, alice,
     alice.post("/", do="block", id=hold())
     admin.get("/admin/find", to=ALICE)
     assert '"blocked"' in site.ctl("user", "export", ALICE).stdout
+    site.ctl("backup", site.folder / "backup.tar.gz")
     site.ctl("user", "erase", ALICE)
+    assert b"alice" not in database_path(config.state_dir).read_bytes()
+    site.ctl("restore", site.folder / "backup.tar.gz")
     assert not is_open(alice)
     assert b"alice" not in database_path(config.state_dir).read_bytes()
-    assert "Searched for mail (erased)" in admin.get("/admin/log").text
+    assert admin.get("/admin/log").text.count("Searched for mail (erased)") == 1
 
 
 def test_a_restore_revives_no_link_and_keeps_the_log(site, alice, admin):
