@@ -14,7 +14,7 @@ _ATTENDED_SECONDS = 8
 
 
 def fetch(config: Config) -> None:
-    """The lists come first: a model without them would hold mail that users have cleared."""
+    """Fetch the lists and then the models, since a model alone would hold mail that users have allowed."""
     # Every command imports this module, and these are slow to import.
     from spamd.cluster.models import share_models
     from spamd.model.folder import ModelFolder
@@ -25,13 +25,13 @@ def fetch(config: Config) -> None:
 
 
 def note_attended(config: Config) -> None:
-    """The daemon says that it does the fetching."""
+    """Note that the daemon is fetching, so that commands and the web page need not."""
     make_folder(copy_folder(config), 0o711)
     _marker(config).touch(0o600)
 
 
 def fetch_if_unattended(config: Config) -> None:
-    """For commands and the web page, on a host where no daemon runs."""
+    """Fetch and reconcile, unless a daemon on this host is doing so."""
     if not config.database:
         return
     with suppress(FileNotFoundError):

@@ -108,7 +108,7 @@ def _drop_deleted_recipients(ingest: Ingest, file: MailFile) -> None:
 
 
 def _files_of(source: Config) -> Iterator[Path]:
-    """Where a mail client has left several files of one message, the foremost comes first."""
+    """Yield the files of held mail. Of several files of one message, the one that counts comes first."""
     folders, flagged = sorted(layout.mail_folders(source), key=layout.folder_precedence), []
     for folder in reversed(folders):
         for entry in layout.mail_files(source, folder):

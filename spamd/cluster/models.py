@@ -27,7 +27,7 @@ _TURN_SECONDS = 6 * 3600
 
 @contextmanager
 def changing_models(config: Config) -> Iterator[None]:
-    """Starts from the site's models, and passes the change on at once."""
+    """Fetch the site's models before the block, and pass on its changes after it."""
     if not config.database:
         yield
         return
@@ -39,7 +39,7 @@ def changing_models(config: Config) -> Iterator[None]:
 
 @contextmanager
 def turn_to_train(config: Config) -> Iterator[None]:
-    """Wait until no other host is training."""
+    """Wait until no other host is training, and keep them from it during the block."""
     if not config.database:
         yield
         return
@@ -94,7 +94,7 @@ def _put(folder: ModelFolder, db: Database, version: str) -> None:
 
 
 def install_models(folder: ModelFolder, db: Database) -> None:
-    """A backup's are added, and its active one becomes the site's."""
+    """Add a backup's models to the database, and make its active one the site's."""
     with db.transaction():
         for version in folder.versions():
             _put(folder, db, version)
@@ -114,14 +114,14 @@ def write_models(folder: ModelFolder, db: Database, versions: frozenset[str]) ->
 
 
 def _discard(path: Path) -> None:
-    """By a rename first, so that nobody finds half a version."""
+    """Delete a version. It is renamed first, so that nobody finds half of it."""
     shutil.rmtree(path.with_name(_DRAFT), ignore_errors=True)
     with suppress(FileNotFoundError):
         shutil.rmtree(path.rename(path.with_name(_DRAFT)))
 
 
 def _active(folder: ModelFolder) -> str:
-    """A damaged list is no change to pass on."""
+    """Return the text of `models/active`, or nothing if it is damaged and must not be passed on."""
     with suppress(DataError):
         return (folder.path / "active").read_text() if folder.active() else ""
     return ""

@@ -1,4 +1,4 @@
-"""The whole state, between a folder on SQLite and a shared database: for `move`, `backup` and `restore`."""
+"""Copies the whole state between a folder and a shared database, for `move`, `backup` and `restore`."""
 
 import shutil
 import time

@@ -1,1 +1,1 @@
-"""All SQL: the labels, the history and the decision log, in one SQLite file or in PostgreSQL."""
+"""All SQL, for one SQLite file or for PostgreSQL, and the few small files that are kept beside it."""

@@ -9,9 +9,17 @@ from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
 from spamd.errors import DataError, TemporaryError
-from spamd.store.database import TIMEOUT_SECONDS, Database, Sqlite, database_path, opened_file, reading
+from spamd.store.database import (
+    COMPANIONS,
+    TIMEOUT_SECONDS,
+    Database,
+    Sqlite,
+    database_path,
+    opened_file,
+    reading,
+)
 
-_COMPANIONS = ("-wal", "-shm", "-journal")
+BEFORE_RESTORE = "before-restore.tar.gz"
 _CLOSING_SECONDS = 3
 
 
@@ -34,7 +42,7 @@ def snapshot(state_dir: Path, folder: Path) -> Path:
 
 @contextmanager
 def opened_snapshot(folder: Path) -> Iterator[Sqlite]:
-    """Checked, and brought to this release's format. If the folder has none, an empty one."""
+    """Check the folder's database and open it in this release's format. If it has none, open an empty one."""
     with reading(folder) as db:
         _check(db)
     with opened_file(folder, write=True) as db:
@@ -42,16 +50,11 @@ def opened_snapshot(folder: Path) -> Iterator[Sqlite]:
 
 
 def replace_database(state_dir: Path, restored: Sqlite) -> Path | None:
-    """In one transaction, which open connections see like any other. Gives where an unreadable one went."""
-    path = database_path(state_dir)
-    if not path.exists():
-        # A process that still has the lost file open must not share these with the new one.
-        for suffix in _COMPANIONS:
-            Path(f"{path}{suffix}").unlink(missing_ok=True)
+    """Replace the content in one transaction. If the file was unreadable, return where it was moved."""
     try:
         _copy_in(state_dir, restored)
     except DataError:
-        aside = move_aside(path, "unreadable")
+        aside = move_aside(database_path(state_dir), "unreadable")
         _copy_in(state_dir, restored)
         return aside
     return None
@@ -72,13 +75,14 @@ def _check(db: Database) -> None:
 def files_set_aside(state_dir: Path) -> list[Path]:
     """Return the earlier databases that a move or a restore has left."""
     name = database_path(state_dir).name
-    return [path for why in ("moved-*", "unreadable*") for path in state_dir.glob(f"{name}.{why}")]
+    patterns = (f"{name}.moved-*", f"{name}.unreadable*", BEFORE_RESTORE)
+    return [path for pattern in patterns for path in state_dir.glob(pattern)]
 
 
 def move_aside(path: Path, why: str) -> Path:
     aside = path.with_name(f"{path.name}.{why}")
     with unused(path):
-        for suffix in (*_COMPANIONS, ""):
+        for suffix in (*COMPANIONS, ""):
             with suppress(FileNotFoundError):
                 os.rename(f"{path}{suffix}", f"{aside}{suffix}")
     return aside
@@ -86,7 +90,7 @@ def move_aside(path: Path, why: str) -> Path:
 
 @contextmanager
 def unused(path: Path) -> Iterator[None]:
-    """Only while nobody has it open: every connection holds a lock on the file."""
+    """Enter once no process has the database open, or raise TemporaryError. Each connection locks it."""
     deadline = time.monotonic() + _CLOSING_SECONDS
     with path.open("rb+") as file:
         while True:

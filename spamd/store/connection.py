@@ -53,34 +53,34 @@ class Database(ABC):
 
     @abstractmethod
     def load(self, table: str, rows: Iterable[Sequence[Any]], columns: str = "") -> None:
-        """The quickest way to insert many rows."""
+        """Insert many rows in the quickest way."""
 
     @abstractmethod
     def stream(self, query: str) -> Iterator[Any]:
-        """For more rows than memory should hold."""
+        """Yield the rows of a query without holding them all in memory."""
 
     @abstractmethod
     def transaction(self) -> AbstractContextManager[None]:
-        """One writer at a time. A statement outside one commits at once."""
+        """Commit the block as a whole, one writer at a time. A statement outside one commits at once."""
 
     @abstractmethod
     def snapshot(self) -> AbstractContextManager[None]:
-        """All that is read in it is as of one moment. It holds up nobody."""
+        """Read all of the block as of one moment, without holding up writers."""
 
     def locked(self, job: str, seconds: float) -> AbstractContextManager[None]:
-        """Keeps other hosts from a job, and waits so long for them. A host's own processes lock a file."""
+        """Keep other hosts from a job, waiting up to `seconds`. A host's own processes must lock a file."""
         return nullcontext()
 
     @abstractmethod
     def run(self, script: str) -> object:
-        """Run SQL as it is written, without parameters and without taking a turn to write."""
+        """Run SQL as it is written, without parameters and without waiting for other writers."""
 
     def now(self) -> float:
         """Return the time by the database server's clock, or infinity if there is no server."""
         return math.inf
 
     def stamp(self) -> object:
-        """Changes whenever another connection may have changed the database."""
+        """Return a value that changes whenever another connection may have changed the database."""
         return object()
 
     @abstractmethod

@@ -54,7 +54,7 @@ class _Position(NamedTuple):
 
 
 def refresh_copy(config: Config, shared: Database) -> None:
-    """A site on SQLite needs no copy, and gets none."""
+    """Bring this host's copy up to date. A site on SQLite has none."""
     if not shared.is_shared:
         return
     remember_site(config, site_of(shared))
@@ -78,7 +78,10 @@ def _position_of(local: Database) -> _Position:
 
 
 def _latest(shared: Database) -> tuple[_Position, int]:
-    """A server that has started anew may be a standby, or restored, and lack changes that we have copied."""
+    """Return the shared database's position, and the serial up to which its changes are pruned.
+
+    A restart changes the epoch, since the server may then be a standby that lacks changes we have copied.
+    """
     query = f"""SELECT concat_ws(' ', id, epoch, {INCARNATION}),
                        coalesce((SELECT max(serial) FROM changes), pruned), pruned FROM site"""
     epoch, serial, pruned = shared.execute(query).fetchone()

@@ -33,6 +33,7 @@ from spamd.store.spare import load_spare
 
 __all__ = ["FORMAT_VERSION", "TIMEOUT_SECONDS", "Database", "host_of"]
 
+COMPANIONS = ("-wal", "-shm", "-journal")
 _COPY = "copy-of-shared"
 _READER_TIMEOUT_SECONDS = 0.1
 _PASSING_FAULTS = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_IOERR", "SQLITE_PROTOCOL")
@@ -54,7 +55,7 @@ def _shape(parameters: Parameters) -> int | tuple[str, ...]:
 
 
 class Sqlite(Database):
-    """`folder` is the one that errors name."""
+    """A connection to a SQLite file. Its errors name the database in `folder`."""
 
     def __init__(self, uri: str, timeout: float, folder: Path) -> None:
         self._folder = folder
@@ -100,7 +101,7 @@ class Sqlite(Database):
         return self, self.execute("PRAGMA data_version").fetchone()
 
     def copy_to(self, other: "Sqlite") -> None:
-        """All of it as of one moment, under SQLite's locks, so that both may be in use."""
+        """Copy the whole database as of one moment. Both databases may be in use meanwhile."""
         self._connection.backup(other._connection)
 
     def close(self) -> None:
@@ -126,12 +127,12 @@ def scoring_folder(config: Config) -> Path:
 
 
 def writing(site: Config | Path, timeout: float = TIMEOUT_SECONDS) -> AbstractContextManager[Database]:
-    """The site's database, or the SQLite file in a folder. Creates it if there is none."""
+    """Open the site's database, or the SQLite file in a folder, and create it if there is none."""
     return _opened(site, True, timeout)
 
 
 def reading(site: Config | Path, timeout: float = TIMEOUT_SECONDS) -> AbstractContextManager[Database]:
-    """A missing file reads as an empty database, and is not created."""
+    """Open the database for reading. A missing file reads as an empty database, and is not created."""
     return _opened(site, False, timeout)
 
 
@@ -159,7 +160,7 @@ def opened_file(folder: Path, write: bool, timeout: float = TIMEOUT_SECONDS) -> 
 def opened_shared(
     config: Config, timeout: float = TIMEOUT_SECONDS, any_site: bool = False
 ) -> AbstractContextManager[Database]:
-    """Unless `any_site`, refuse a database that is not the one which this host has been using."""
+    """Open the shared database. Unless `any_site`, it must be the one that this host has been using."""
     from spamd.store.postgres import connected  # psycopg is slow to import.
 
     return connected(config, timeout, any_site)
@@ -171,7 +172,7 @@ def is_filled_copy(copy: Database) -> bool:
 
 
 class Reader:
-    """A lasting connection for those who ask at every message, and cannot wait for a lock or a network."""
+    """A lasting connection for scoring, which asks often and cannot wait for a lock or a network."""
 
     def __init__(self, config: Config) -> None:
         self._state_dir = scoring_folder(config)
@@ -192,7 +193,7 @@ class Reader:
         self._db = None
 
     def _current(self) -> Sqlite:
-        """Opened anew when the file changes: it may have been made or restored since we last looked."""
+        """Return the connection, which is opened anew if the file has been made or restored."""
         try:
             status = os.stat(self._path)
             stamp = (status.st_ino, status.st_mtime)
@@ -262,19 +263,19 @@ def _empty_database(path: Path) -> Sqlite:
 
 
 def _create_file(path: Path) -> None:
-    """SQLite gives its WAL files the owner and mode of this one."""
+    """Create the file ourselves, since SQLite gives its WAL files the same owner and mode."""
     make_folder(path.parent, 0o711)
     with locked(path.parent):
         if path.exists():
             return
         # A process that still has a deleted database open must not share these with the new one.
-        for suffix in ("-wal", "-shm"):
+        for suffix in COMPANIONS:
             path.with_name(path.name + suffix).unlink(missing_ok=True)
         write_file(path, b"")
 
 
 def _format_version(db: Database, path: Path) -> int:
-    """0 until the tables have been made."""
+    """Return 0 if the tables have yet to be made. Raise DataError if a newer release made them."""
     version: int = db.execute("PRAGMA user_version").fetchone()[0]
     if version > FORMAT_VERSION:
         raise DataError(

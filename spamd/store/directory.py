@@ -6,8 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from spamd.store.connection import marks
-from spamd.store.database import Database
+from spamd.store.connection import Database, marks
 from spamd.store.erasure import name_key
 
 
@@ -62,7 +61,7 @@ def set_table_facts(db: Database, facts: TableFacts) -> None:
 
 
 def cached_owners(db: Database, addresses: Sequence[str]) -> tuple[str, ...]:
-    """Those of the first of these addresses that is cached."""
+    """Return the owners of the first of these addresses that is cached."""
     query = f"SELECT address, owner FROM directory WHERE address IN ({marks(addresses)})"
     rows = db.execute(query, addresses).fetchall()
     first = min((address for address, _ in rows), key=addresses.index, default=None)
@@ -77,14 +76,14 @@ def cached_ownership(db: Database, address: str) -> Ownership | None:
 
 
 def cached_addresses(db: Database, owner: str, with_shared: bool, most: int) -> list[str]:
-    """Those that the tables list come first."""
+    """Return the owner's addresses, with those that the tables list first."""
     query = "SELECT address FROM directory WHERE owner = %s AND shared = %s ORDER BY seen, address LIMIT %s"
     kinds = (0, 1) if with_shared else (0,)
     return [address for shared in kinds for (address,) in db.execute(query, (owner, shared, most))]
 
 
 def owners_called(db: Database, login: str) -> list[str]:
-    """Up to two of the users whose name is this login, or starts with it and an @."""
+    """Return up to two users whose name is this login, or an address with it as the local part."""
     rows = db.execute(
         """SELECT owner FROM directory WHERE owner = %(login)s
            UNION SELECT owner FROM directory WHERE owner > %(first)s AND owner < %(last)s
@@ -114,7 +113,7 @@ def change_directory(db: Database, changed: Mapping[str, Ownership], gone: Itera
 
 
 def erase_owner(db: Database, user: str, names: Collection[str], now: float) -> None:
-    """Until `readmit`, the tables do not bring the user back. A shared address stands in their place."""
+    """Remove a user until `readmit`. Each address that they shared gets itself as an owner in their place."""
     set_table_facts(db, replace(table_facts(db), changed=now))
     db.execute(
         """INSERT INTO directory SELECT address, address, shared, seen FROM directory

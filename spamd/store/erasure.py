@@ -37,7 +37,7 @@ def _in_file(state_dir: Path) -> set[Erasure]:
 
 
 def load_erasures(db: Database, state_dir: Path) -> None:
-    """A database that has just been made holds nothing that was erased."""
+    """Mark all known erasures as done in a new database, which holds nothing that was erased."""
     add_erasures(db, _in_file(state_dir))
 
 
@@ -66,14 +66,14 @@ def stored_names(db: Database) -> set[str]:
 
 
 def start_epoch(shared: Database) -> None:
-    """Every host then makes its copy anew, and the list of changes names nobody."""
+    """Clear the list of changes, which may name users, and make every host fetch its copy anew."""
     with shared.transaction():
         shared.execute("DELETE FROM changes")
         shared.execute("UPDATE site SET epoch = epoch + 1, pruned = 0")
 
 
 def purge_deleted(db: Database) -> None:
-    """Deleted rows live on in free pages and in the WAL, until both are written anew."""
+    """Rewrite the database, since deleted rows stay in its free pages and its WAL."""
     if db.is_shared:
         start_epoch(db)
         db.run("VACUUM")

@@ -9,8 +9,7 @@ from enum import IntEnum, StrEnum
 from pathlib import PurePosixPath
 from typing import Any, Literal, NamedTuple, get_args
 
-from spamd.store.connection import marks
-from spamd.store.database import Database
+from spamd.store.connection import Database, marks
 from spamd.store.history import Keys, unpack_keys
 from spamd.users import SITE
 
@@ -77,7 +76,7 @@ class LabelEvent(NamedTuple):
 
     @property
     def is_unlabelled(self) -> bool:
-        """Whether the message only lies in its folder, and nobody had to move it there."""
+        """The message only lies in its folder, and nobody had to move it there."""
         is_in_inbox = self.label == "ham" and self.source == "folder" and not self.corrects
         return is_in_inbox or self.authority < Authority.STATED
 
@@ -87,7 +86,7 @@ class LabelEvent(NamedTuple):
 
     @property
     def overrules_all(self) -> bool:
-        """Whether it is the admin's label on one message, as opposed to a folder of training mail."""
+        """It is the admin's label on one message, as opposed to a folder of training mail."""
         return self.user == SITE and self.source in ("learn", "quarantine") and not self.is_unlabelled
 
 
@@ -104,7 +103,7 @@ class Batch(NamedTuple):
 
     @property
     def is_personal(self) -> bool:
-        """Whether the admin could share it."""
+        """It counts for its user alone, and the admin could share it."""
         return self.state == "counted" and self.reason in (Reason.PERSONAL, Reason.MUTED)
 
 
@@ -129,7 +128,7 @@ _INSERT = f"INSERT INTO label_events ({', '.join(_COLUMNS[:-1])}, location) VALU
 
 
 def add_event(db: Database, event: LabelEvent, location: str = "") -> None:
-    """`location` names the file that the message was found in."""
+    """Store an event, with the `location` of the file that its message was found in."""
     db.execute(_INSERT.format(marks(event)), (*event[:-1], os.fsencode(location) or None))
 
 
@@ -142,7 +141,7 @@ def all_events(db: Database) -> list[LabelEvent]:
 
 
 def locations(db: Database) -> dict[bytes, str]:
-    """Where each message was last found."""
+    """Return the file in which each message was last found, by identity."""
     rows = db.execute("SELECT identity, location FROM label_events WHERE location IS NOT NULL ORDER BY id")
     return {identity: os.fsdecode(location) for identity, location in rows}
 
@@ -161,7 +160,7 @@ def take_in(db: Database, run: int) -> None:
 
 
 def update_events(db: Database, changes: Iterable[tuple[LabelEvent, LabelEvent]]) -> None:
-    """Store what a run made of events, each given as it was and as it is. One that has changed stays so."""
+    """Store each event's new state, given as (old, new), unless somebody has changed it meanwhile."""
     db.executemany(
         """UPDATE label_events SET state = %s, reason = %s, standing = %s, immediate = %s
            WHERE id = %s AND state = %s AND immediate = %s""",
@@ -204,7 +203,7 @@ def list_batches(db: Database) -> list[Batch]:
 
 
 def change_batches(db: Database, batches: Collection[Batch], state: State) -> None:
-    """Events that are to count again become new ones of the next run."""
+    """Give the batches' events this state. Unless it is `undone`, the next run takes them as new."""
     wanted = {(batch.run, *batch[2:6]) for batch in batches}
     rows = db.execute('SELECT id, run, source, "user", state, reason FROM label_events').fetchall()
     db.executemany(
@@ -214,9 +213,9 @@ def change_batches(db: Database, batches: Collection[Batch], state: State) -> No
 
 
 def recent_corrections(db: Database, names: Collection[str]) -> list[StoredCorrection]:
-    """Return those of one user, who may go by several names, newest first.
+    """Return the corrections of the user with these names, newest first.
 
-    What is pending review is only kept from the other users, so it still holds for its own.
+    One that is pending review still holds for its own user.
     """
     rows = list[Any]()
     for test, most in (("IN", _PERSONAL_PER_USER), ("NOT IN", CORRECTIONS_PER_USER)):
@@ -240,7 +239,7 @@ def end_corrections(db: Database, ids: Iterable[int]) -> None:
 
 
 def end_admins_corrections(db: Database, learned_run: int) -> None:
-    """They hold for everyone, so they end as soon as a model has learned them."""
+    """End the admin's corrections that a model has learned, since they hold for every user."""
     query = 'UPDATE label_events SET immediate = 0 WHERE immediate = 1 AND "user" = %s AND run <= %s'
     db.execute(query, (SITE, learned_run))
 
@@ -251,7 +250,7 @@ def export_user(db: Database, names: Collection[str]) -> list[dict[str, Any]]:
 
 
 def _path_of(stored: bytes) -> PurePosixPath:
-    """A scan's path may have a host's mark before it."""
+    """Return a stored path in lower case, without the host's prefix that a scan's path may have."""
     return PurePosixPath("/", os.fsdecode(stored).lower().partition("/")[2])
 
 
@@ -269,7 +268,10 @@ def _is_users(path: PurePosixPath, names: Collection[str], folders_of_others: se
 
 
 def erase_user(db: Database, names: Collection[str]) -> int:
-    """Their events, the messages that nobody else has labelled, and the paths that name them."""
+    """Delete the user's events, the messages that only they labelled, and paths that name them.
+
+    Return the number of events.
+    """
     erased = db.execute(f'DELETE FROM label_events WHERE "user" IN ({marks(names)})', tuple(names)).rowcount
     db.execute(
         "DELETE FROM messages AS m WHERE NOT EXISTS (SELECT 1 FROM label_events WHERE identity = m.identity)"

@@ -41,7 +41,7 @@ def all_mail(db: Database) -> Iterator[StoredMail]:
 
 
 def content_of(db: Database, mail: StoredMail) -> Iterator[bytes]:
-    """Raise FileNotFoundError if the message has been deleted meanwhile."""
+    """Yield the message in parts. Raise FileNotFoundError if it has been deleted meanwhile."""
     for part, _ in enumerate(range(len(mail.envelope), mail.size, PART_BYTES)):
         query = "SELECT content FROM held_content WHERE id = %s AND part = %s"
         if (row := db.execute(query, (mail.id, part)).fetchone()) is None:
@@ -56,7 +56,7 @@ def change_envelope(db: Database, message_id: str, envelope: bytes) -> StoredMai
 
 
 def delete_mail(db: Database, message_id: str, receipt: bytes) -> None:
-    """The receipt stays, so that no host ingests its own file of the message again."""
+    """Delete a message and keep its receipt, so that no host ingests its own file of it again."""
     with db.transaction():
         db.execute("DELETE FROM held_mail WHERE id = %s", (message_id,))
         held.drop_message(db, message_id)
@@ -79,7 +79,7 @@ def leave_receipts(db: Database, receipts: Mapping[str, bytes]) -> None:
 
 
 def take_receipts(db: Database, ids: Collection[str]) -> dict[str, list[bytes]]:
-    """Call this in the transaction that gives these messages their rows."""
+    """Remove and return these messages' receipts. Call this in the transaction that ingests them."""
     found = defaultdict(list)
     if is_kept_in(db):
         statement = "DELETE FROM held_receipts WHERE id = ANY (%s) RETURNING id, receipt"

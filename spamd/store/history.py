@@ -33,7 +33,7 @@ class Keys(NamedTuple):
 
     @property
     def kind(self) -> int:
-        """What a user who junks a message may be tired of: its list, or else its sender."""
+        """The key of what a user who junks this message may not want: its list, or else its sender."""
         return self.mailing_list or self.sender
 
 
@@ -48,12 +48,12 @@ def key_of(
 
 
 def as_author(key: int) -> int:
-    """The key of an address that sends through us, as opposed to one that we write to."""
+    """Return the key of an address that sends through us, given its key as one that we write to."""
     return key and key ^ 0x3C6EF372FE94F82B
 
 
 def authored_key(message_id: str, author: str) -> int:
-    """A message of ours as a whole: anyone who has seen its id can reuse that."""
+    """Return the key of a message that we sent. It covers the author, since anyone can reuse an id."""
     return key_of("message", f"{message_id} {author}" if message_id else "")
 
 
@@ -66,7 +66,7 @@ def unpack_keys(packed: bytes) -> tuple[int, ...]:
 
 
 def record_sent(db: Database, keys: Iterable[int], sent: float, now: float, login: str = "") -> None:
-    """A key that only this login has earned is noted as its own, so that a freeze can take it back."""
+    """Store the keys. One that only this login has earned is noted as such, for a freeze to take back."""
     db.executemany(
         """INSERT INTO sent VALUES (%s, %s, %s, %s) ON CONFLICT (key) DO UPDATE
            SET first = CASE WHEN excluded.first < sent.first THEN excluded.first ELSE sent.first END,
@@ -82,7 +82,7 @@ def among_sent(db: Database, keys: Collection[int]) -> set[int]:
 
 @lru_cache(maxsize=64)
 def _among_sent(count: int) -> str:
-    """A join, since for `IN` SQLite would first build a table of the keys."""
+    """Return the query as a join, since for `IN` SQLite would first build a table of the keys."""
     return (
         f"SELECT key FROM (VALUES {', '.join(['(%s)'] * count)}) AS asked CROSS JOIN sent WHERE key = column1"
     )
@@ -103,5 +103,5 @@ def trim_sent(db: Database, recorded_before: float, most: int) -> None:
 
 
 def stored_reputations(db: Database, version: str) -> dict[int, bool]:
-    """Those of a model in format 1, which did not hold its own: whether each key is known from spam alone."""
+    """Return whether each key is known from spam alone, for a model in format 1, which lacks this table."""
     return dict(db.execute("SELECT key, spam_only FROM reputations WHERE version = %s", (version,)))

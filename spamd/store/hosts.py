@@ -44,7 +44,7 @@ def take_over_site(db: Database, site: KnownSite) -> None:
 
 
 def report_in(db: Database, has_metrics: bool, reconciled_with: str) -> None:
-    """`reconciled_with` is the last incarnation of the database that was given this host's receipts."""
+    """Note that this host is up, and which incarnation of the database last got its receipts."""
     with db.transaction():
         db.execute(
             f"DELETE FROM hosts WHERE name = %s OR seen < now() - interval '{_FORGOTTEN_DAYS} days'",
@@ -83,7 +83,7 @@ def all_hosts(db: Database) -> list[Host]:
 
 
 def speaks_for_site(db: Database) -> bool:
-    """Of the hosts that are up and serve metrics, the first by name gives the figures of the whole site."""
+    """Return whether this host is the first by name of those that are up and serve metrics."""
     return not any(
         host.has_metrics and host.silent < SILENT_SECONDS and host.name < db.host for host in all_hosts(db)
     )

@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection
 from typing import Literal, NamedTuple
 
-from spamd.store.connection import marks
-from spamd.store.database import Database
+from spamd.store.connection import Database, marks
 
 Kind = Literal["allow", "block"]
 
@@ -18,13 +17,13 @@ class ListEntry(NamedTuple):
 
 
 def prefix_length(entry: str) -> int | None:
-    """Of an entry that is a network."""
+    """Return the prefix length of an entry that is a network, and None for any other."""
     network = re.fullmatch(r"[\da-f:.]+/(\d+)", entry)
     return int(network[1]) if network else None
 
 
 def put_entry(db: Database, entry: ListEntry) -> None:
-    """It takes the place of the same one on the other list."""
+    """Store an entry. It replaces the same entry on either list of its scope."""
     db.execute(
         """INSERT INTO list_entries VALUES (%s, %s, %s, %s, %s)
            ON CONFLICT (entry, scope) DO UPDATE SET kind = excluded.kind, added = excluded.added""",

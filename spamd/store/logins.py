@@ -67,7 +67,7 @@ def standings(db: Database) -> list[Standing]:
 
 
 def put_standing(db: Database, standing: Standing) -> None:
-    """A freeze also takes back the trust that this login alone has lately earned its recipients."""
+    """Store it. A freeze also takes back the trust that this login alone has lately earned recipients."""
     db.execute("DELETE FROM logins WHERE login = %s", (standing.login,))
     db.execute("INSERT INTO logins VALUES (%s, %s, %s, %s, %s)", standing)
     if standing.state in FROZEN:

@@ -13,7 +13,7 @@ _UPSERT = f"""INSERT INTO messages (identity, arrived, {", ".join(_RENEWED)})
 
 
 class ReaderVersion(NamedTuple):
-    """A message that is still there is read again when this changes."""
+    """What a message was read with. When this changes, a message that is still there is read again."""
 
     tokenizer: int
     trust: int  # A hash of the config's keys that say which trace headers are believed.
@@ -34,7 +34,7 @@ def read_by(db: Database, identity: bytes) -> ReaderVersion | None:
 def cache_message(
     db: Database, identity: bytes, message: CachedMessage, sketch: bytes, reader: ReaderVersion
 ) -> None:
-    """A message that is read again keeps its time of arrival."""
+    """Store a message. One that is stored already keeps its time of arrival."""
     arrived, (sender, domain, replies, links, *claims), features, evidence = message
     packed = map(pack_keys, (replies, links, tuple(claims)))
     db.execute(_UPSERT, (identity, arrived, sender, domain, *packed, features, evidence, sketch, *reader))

@@ -130,7 +130,6 @@ class Postgres(Database):
                 self.run(f"CLOSE {name}")
 
     def run(self, script: str) -> psycopg.Cursor[Any]:
-        """PostgreSQL's own SQL, as it is, and without taking a turn."""
         with self._answered():
             return self._connection.execute(script)
 
@@ -227,7 +226,7 @@ class Postgres(Database):
             self.run(f"UPDATE site SET format = greatest(format, {FORMAT_VERSION})")
 
     def _paced(self, rows: Iterable[Any]) -> Iterator[Any]:
-        """A long transfer has time for as long as it moves."""
+        """Yield the rows, and renew the deadline at each, so that a long transfer does not time out."""
         for row in rows:
             self._deadline = time.monotonic() + self._timeout
             yield row
@@ -253,7 +252,7 @@ class Postgres(Database):
         return TemporaryError(text) if is_passing or self._connection.closed else DataError(text)
 
     def hang_up_if_overdue(self) -> None:
-        """From another thread: libpq itself would wait for ever on a server that is there but silent."""
+        """End an overdue wait from another thread, since libpq waits for ever on a silent server."""
         if time.monotonic() > self._deadline:
             with (
                 suppress(OSError, psycopg.Error),

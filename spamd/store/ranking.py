@@ -1,4 +1,4 @@
-"""A ranking of sites as its publishers or an admin save it in; its hosts out."""
+"""Reads the hosts from a ranking of web sites, as its publishers or an admin save it."""
 
 import gzip
 import io

@@ -73,7 +73,7 @@ def run_of(db: Database, version: str) -> Run | None:
 
 
 def runs_rolled_back(db: Database, active_version: str) -> range:
-    """The runs since the active model's, up to the last one whose own model was activated."""
+    """Return the runs after the active model's, up to the last one whose own model was activated."""
     chosen, last = run_of(db, active_version), _latest(db, "outcome = 'activated'")
     return range(chosen.number + 1, last.number + 1) if chosen and last else range(0)
 
@@ -93,18 +93,18 @@ def save_scores(db: Database, version: str, scores: OutOfFold) -> None:
 
 
 def load_scores(db: Database, version: str) -> OutOfFold:
-    """Empty for a model that was not made from this database."""
+    """Return the out-of-fold scores. There are none for a model that was not made from this database."""
     row = db.execute("SELECT entries FROM out_of_fold_scores WHERE version = %s", (version,)).fetchone()
     return msgspec.msgpack.decode(row[0], type=OutOfFold) if row else {}
 
 
 def knows_model(db: Database, version: str) -> bool:
-    """If not, the database has been lost or replaced since that model was made."""
+    """Return False if the database has been lost or replaced since that model was made."""
     return bool(db.execute("SELECT 1 FROM out_of_fold_scores WHERE version = %s", (version,)).fetchone())
 
 
 def keep_versions(db: Database, versions: Collection[str]) -> None:
-    """Delete what belongs to any other."""
+    """Delete the scores and reputations of all other models."""
     stored = db.execute("SELECT version FROM out_of_fold_scores").fetchall()
     gone = [row for row in stored if row[0] not in versions]
     db.executemany("DELETE FROM out_of_fold_scores WHERE version = %s", gone)

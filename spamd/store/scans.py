@@ -8,13 +8,13 @@ from spamd.store.database import Database
 
 
 def _key(db: Database, place: str) -> bytes:
-    """On each host the same path is another folder."""
+    """Return the key of a place. A path gets the host's prefix, since on each host it is another folder."""
     prefix = b"%08x:" % crc32(os.fsencode(db.host)) if db.is_shared and place.startswith("/") else b""
     return prefix + os.fsencode(place)
 
 
 def claim_scans(shared: Database) -> None:
-    """Those that have come from a single host's database are this host's."""
+    """Mark the scans that have come from a single host's database as this host's."""
     shared.execute(
         "UPDATE scans SET place = %s || substr(place, 2) WHERE substr(place, 1, 1) = %s",
         (_key(shared, "/"), b"/"),
@@ -22,7 +22,7 @@ def claim_scans(shared: Database) -> None:
 
 
 def scanned_names(db: Database, place: str, purpose: str) -> set[str]:
-    """Empty if the place was last read for another purpose: as ham, say, and now as spam."""
+    """Return the names that were seen, or none if the place was last read for another purpose."""
     query = "SELECT names FROM scans WHERE place = %s AND purpose = %s"
     row = db.execute(query, (_key(db, place), purpose)).fetchone()
     return set(os.fsdecode(row[0]).split("\0")) if row and row[0] else set()

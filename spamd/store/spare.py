@@ -25,7 +25,7 @@ class _Spare(msgspec.Struct, frozen=True):
 
 
 def keep_spare(db: Database, state_dir: Path) -> None:
-    """Call it at the end of a transaction that changes those tables, so that writers take turns."""
+    """Write the spare copy. Call this last in each transaction that changes one of its tables."""
     path = state_dir / _FILE
     entries, profiles, rules = (db.execute(f"SELECT * FROM {name}").fetchall() for name in _TABLES)
     if db.is_shared or not (entries or profiles or rules):
@@ -35,7 +35,7 @@ def keep_spare(db: Database, state_dir: Path) -> None:
 
 
 def load_spare(db: Database, state_dir: Path) -> None:
-    """Into a database that has just been made. A damaged copy must not keep it from working."""
+    """Fill a new database from the spare copy. A missing or damaged copy is ignored."""
     with suppress(OSError, ValueError, msgspec.DecodeError):
         spare = msgspec.json.decode((state_dir / _FILE).read_bytes(), type=_Spare)
         for name in _TABLES:

@@ -16,13 +16,13 @@ def _tables(file: Database) -> list[str]:
 
 
 def is_unused(shared: Database) -> bool:
-    """Whether it has nothing that people have put there. Another host may be holding mail already."""
+    """Return whether it has no labels, lists, rules, profiles or models. It may have held mail."""
     tables = ("label_events", "list_entries", "rules", "user_profiles", "model_files")
     return not any(shared.execute(f"SELECT 1 FROM {table} LIMIT 1").fetchone() for table in tables)
 
 
 def replace_shared(shared: Database, file: Database) -> None:
-    """All or nothing."""
+    """Replace the rows of the shared database with those of the file, in one transaction."""
     with shared.transaction():
         for table in _tables(file):
             shared.execute(f"DELETE FROM {table}")

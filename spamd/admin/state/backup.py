@@ -33,14 +33,13 @@ from spamd.model.folder import ModelFolder
 from spamd.quarantine import layout
 from spamd.quarantine.index import restoring
 from spamd.store import clock, erasure, site
-from spamd.store.backup import opened_snapshot, replace_database, snapshot
+from spamd.store.backup import BEFORE_RESTORE, opened_snapshot, replace_database, snapshot
 from spamd.store.database import database_path, reading
 from spamd.store.runs import knows_model
 from spamd.store.web import carry_over
 from spamd.training.lock import training_lock
 
 FORMAT_VERSION = 1
-BEFORE_RESTORE = "before-restore.tar.gz"
 
 _HEADER = "spamd-backup.json"
 _DATABASE = database_path(Path()).name
@@ -67,8 +66,7 @@ class Header(msgspec.Struct):
 class Contents(NamedTuple):
     created: float
     model: str | None
-    messages: int
-    """The quarantine's that were copied, or that a restore had to add."""
+    messages: int  # The held messages that were copied, or that a restore had to add.
 
 
 class Restored(NamedTuple):
@@ -78,7 +76,7 @@ class Restored(NamedTuple):
 
 
 def back_up(config: Config, path: Path) -> Contents:
-    """An earlier backup at `path` is replaced only by a whole one."""
+    """Write a backup. An earlier one at `path` is replaced only once the new one is whole."""
     state = config.state_dir.resolve()
     if not may_have_several_hosts(config) and not any(
         place.exists() for place in (database_path(state), ModelFolder(state).path, layout.root_of(config))
@@ -112,25 +110,19 @@ def restore(config: Config, path: Path) -> Restored:
         layout.prepare(config)
         has_lost_site = held.enter_context(restoring_site(config))
         held.enter_context(training_lock(config))
+        way_back, unreadable = _keep_way_back(config), None
         if may_have_several_hosts(config):
-            with reading(config) as db:
-                erasure.undone_erasures(db, state)  # This notes those that other hosts have just made.
-            _write_shared(config, state / BEFORE_RESTORE, with_mail=False)
-            unpacked = msgspec.structs.replace(config, state_dir=folder, database=None)
-            _put_files(unpacked, file, path)
+            _put_files(msgspec.structs.replace(config, state_dir=folder, database=None), file, path)
             added = restore_state(config, folder, has_database, has_lost_site)
-            repeat_erasures(config, is_locked=True)
-            contents = Contents(header.created, ModelFolder(state).active(), added)
-            return Restored(contents, state / BEFORE_RESTORE, None)
-        way_back = _keep_way_back(state)
-        with restoring(config, restored):
-            with suppress(DataError), reading(config) as live:
-                carry_over(live, restored)
-            unreadable = replace_database(state, restored) if has_database else None
-            model, added = _put_files(config, file, path)
-            layout.prepare(config)
+        else:
+            with restoring(config, restored):
+                with suppress(DataError), reading(config) as live:
+                    carry_over(live, restored)
+                unreadable = replace_database(state, restored) if has_database else None
+                added = _put_files(config, file, path)
+                layout.prepare(config)
         repeat_erasures(config, is_locked=True)
-    return Restored(Contents(header.created, model, added), way_back, unreadable)
+    return Restored(Contents(header.created, ModelFolder(state).active(), added), way_back, unreadable)
 
 
 def _may_be_replaced(path: Path) -> bool:
@@ -141,8 +133,14 @@ def _may_be_replaced(path: Path) -> bool:
     return False
 
 
-def _keep_way_back(state: Path) -> Path | None:
-    """What a restore replaces, so that the wrong file costs nothing. Damaged state is not kept."""
+def _keep_way_back(config: Config) -> Path | None:
+    """Back up what a restore will replace, unless it is damaged, and return the file."""
+    state = config.state_dir.resolve()
+    if may_have_several_hosts(config):
+        with reading(config) as db:
+            erasure.undone_erasures(db, state)  # This notes those that other hosts have just made.
+        _write_shared(config, state / BEFORE_RESTORE, with_mail=False)
+        return state / BEFORE_RESTORE
     if database_path(state).exists():
         with suppress(DataError):
             _write(state, state / BEFORE_RESTORE, with_mail=False)
@@ -151,14 +149,14 @@ def _keep_way_back(state: Path) -> Path | None:
 
 
 def _write_shared(config: Config, path: Path, with_mail: bool) -> Contents:
-    """In the same format, so that either kind of site can restore it."""
+    """Back up a shared database in a single host's format, so that either kind of site can restore it."""
     with tempfile.TemporaryDirectory(prefix=".draft-", dir=path.parent) as folder:
         write_state(config, Path(folder), with_mail)
         return _write(Path(folder), path, with_mail)
 
 
 def _write(state: Path, path: Path, with_mail: bool) -> Contents:
-    """The database is as new as the models, and the mail as new as its index in the database."""
+    """Write the archive. The database is copied after the models, and the mail again after the database."""
     created, models = time.time(), ModelFolder(state)
     with (
         safeio.replacing(path) as file,
@@ -201,7 +199,7 @@ def _add(tar: tarfile.TarFile, name: str, content: BinaryIO, modified: float) ->
 
 
 def _add_models(tar: tarfile.TarFile, models: ModelFolder) -> str | None:
-    """All are opened at one moment, so that training can delete none meanwhile."""
+    """Add the models and return the active one. All files are opened first, since training deletes some."""
     for _ in range(_MOST_SWEEPS):
         with ExitStack() as opened:
             active, versions = models.active(), models.versions()
@@ -225,7 +223,7 @@ def _opened(path: Path) -> BinaryIO:
 
 
 def _sweep(tar: tarfile.TarFile, state: Path, seen: set[str], with_mail: bool) -> bool:
-    """Add the files that are not in yet. Whether there were any."""
+    """Add the files that the archive lacks, and return whether there were any."""
     before = len(seen)
     with closed_after(os.open(state, os.O_RDONLY | os.O_DIRECTORY)) as top:
         for name, folder in _files(top, "", with_mail):
@@ -240,7 +238,7 @@ def _sweep(tar: tarfile.TarFile, state: Path, seen: set[str], with_mail: bool) -
 
 
 def _files(folder: int, prefix: str, with_mail: bool) -> Iterator[tuple[str, int]]:
-    """Each with its open folder. Reviewers can write here, so only links at the top are followed."""
+    """Yield each file's path and open folder. Only top-level links are followed: reviewers write below."""
     with os.scandir(folder) as scan:
         entries = [
             (entry.name, entry.is_dir(follow_symlinks=not prefix), entry.is_file(follow_symlinks=False))
@@ -259,13 +257,13 @@ def _files(folder: int, prefix: str, with_mail: bool) -> Iterator[tuple[str, int
 
 
 def _key(name: str) -> str:
-    """A message is the same in any folder and with any flags."""
+    """Return a name that is the same for a message in any folder and with any flags."""
     mail = _MAIL.fullmatch(name)
     return mail[1] if mail else f"/{name}"
 
 
 def _entries(file: BinaryIO, path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
-    """From the start, and on to the checksum at the end."""
+    """Yield each entry from the start of the archive, and then verify its checksum."""
     file.seek(0)
     with gzip.GzipFile(fileobj=file) as packed, tarfile.open(fileobj=packed, mode="r|") as tar:
         while entry := tar.next():
@@ -305,7 +303,7 @@ def _header(file: BinaryIO, path: Path) -> Header:
 
 
 def _verify(file: BinaryIO, path: Path, folder: Path) -> bool:
-    """Read it all, and leave its database in `folder`. Whether it has one."""
+    """Read the whole archive, unpack its database into `folder`, and return whether it has one."""
     with _on_bad_bytes(f"{path} is damaged or cut short, so nothing was restored: try another backup"):
         for entry, content in _entries(file, path):
             if entry.name == _DATABASE:
@@ -314,8 +312,8 @@ def _verify(file: BinaryIO, path: Path, folder: Path) -> bool:
     return database_path(folder).exists()
 
 
-def _put_files(config: Config, file: BinaryIO, path: Path) -> tuple[str | None, int]:
-    """The model that is now active, and how many messages were missing."""
+def _put_files(config: Config, file: BinaryIO, path: Path) -> int:
+    """Unpack the files, and return how many messages were missing."""
     state, added = config.state_dir, 0
     with closed_after(os.open(state, os.O_RDONLY | os.O_DIRECTORY)) as top:
         present = {_key(name) for name, _ in _files(top, "", with_mail=True)}
@@ -337,11 +335,11 @@ def _put_files(config: Config, file: BinaryIO, path: Path) -> tuple[str | None, 
             copy.flush()
             os.utime(copy.fileno(), (entry.mtime, entry.mtime) if is_held else None)
         added += bool(_MAIL.fullmatch(name))
-    return ModelFolder(state).active(), added
+    return added
 
 
 def _mail_last(file: BinaryIO, path: Path) -> Iterator[tuple[tarfile.TarInfo, IO[bytes]]]:
-    """The daemon may ingest a message at once, and without its receipt would release it again."""
+    """Yield messages after all else, since the daemon would release one again that lacks its receipt."""
     for wants_mail in (False, True):
         yield from (
             each for each in _entries(file, path) if bool(_MAIL.fullmatch(each[0].name)) == wants_mail

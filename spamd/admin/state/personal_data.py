@@ -1,4 +1,4 @@
-"""All that the state holds about one user: handed out, or erased. Others' share of the same mail stays."""
+"""Exports or erases all that the state holds about one user. Others' share of the same mail stays."""
 
 import dataclasses
 import math
@@ -26,7 +26,7 @@ from spamd.metrics.decision_log import (
 from spamd.model.folder import ModelFolder
 from spamd.policy.preferences import name_from
 from spamd.quarantine import personal
-from spamd.quarantine.digest import frequency_of
+from spamd.quarantine.digest import frequency_of, language_of
 from spamd.quarantine.owners import address_owner
 from spamd.recipients import Directory
 from spamd.recipients.addresses import USUAL_DELIMITER, without_extension
@@ -100,7 +100,7 @@ class Person:
 
 
 def export(config: Config, person: Person) -> Iterator[tuple[str, Any]]:
-    """Named parts. Those that may be long are iterators, to be used up in turn."""
+    """Yield each part with its name. A long part is an iterator, to be used up before the next part."""
     with reading(config) as db:
         yield "user", person.user
         yield "addresses", person.addresses
@@ -110,6 +110,7 @@ def export(config: Config, person: Person) -> Iterator[tuple[str, Any]]:
             [{"list": e.kind, "entry": e.entry, "added": e.added} for e in entries_of(db, person.names)],
         )
         yield "digest", frequency_of(config, person.user)
+        yield "language", language_of(config, person.user) or None
         yield "labels", events.export_user(db, person.names)
         yield (
             "logins",
@@ -123,7 +124,7 @@ def export(config: Config, person: Person) -> Iterator[tuple[str, Any]]:
 
 
 def _log_where(db: Database, is_wanted: Callable[[Particulars], bool]) -> Iterator[LoggedDecision]:
-    """The index would miss mail that came before the user had all their present addresses."""
+    """Scan the whole log, since its index misses mail from before the user had their present addresses."""
     after = (-math.inf, "")
     while rows := decisions_after(db, after, _ROWS_AT_ONCE):
         yield from (logged_from(row) for row in rows if is_wanted(particulars_of(row)))
@@ -131,7 +132,7 @@ def _log_where(db: Database, is_wanted: Callable[[Particulars], bool]) -> Iterat
 
 
 def _own_part(logged: LoggedDecision, person: Person) -> dict[str, Any]:
-    """Without the other recipients, who may have been blind copies."""
+    """Return a decision without its other recipients, who may have been blind copies."""
     outcomes = [each for each in outcomes_of(logged) if person.gets(each.recipient)]
     mail = logged.particulars
     return {
@@ -156,10 +157,10 @@ def _held(entry: object, raw: bytes) -> dict[str, Any]:
 
 
 def erase(config: Config, person: Person) -> Erased:
-    """Safe to repeat after a failure: the user's aliases are forgotten last."""
+    """Erase the user. This is safe to repeat after a failure, since their aliases are forgotten last."""
     # A training run that is at work could record their labels again.
     with training_lock(config):
-        for path in (config.state_dir / "before-restore.tar.gz", *files_set_aside(config.state_dir)):
+        for path in files_set_aside(config.state_dir):
             path.unlink(missing_ok=True)
         erased = _erase(config, person, held_before=math.inf)
         with writing(config) as db:
@@ -213,7 +214,7 @@ def _purge(config: Config) -> None:
 
 
 def _erase_layers(config: Config, person: Person) -> None:
-    """Models of releases before 0.4.0 hold a table for single users, which nothing reads any more.
+    """Remove the tables for single users that models from before 0.4.0 hold, and that nothing reads.
 
     A version never changes, so a copy without those tables takes its place, on every host.
     """
@@ -269,7 +270,7 @@ def _without(mail: Particulars, person: Person) -> Particulars:
 
 
 def _erase_from(db: Database, logged: LoggedDecision, person: Person) -> None:
-    """The row stays, naming only others, so that the live figures still add up."""
+    """Take the user out of a decision. Its row stays, so that the live figures still add up."""
     mail, kept = logged.particulars, _without(logged.particulars, person)
     outcomes = tuple(
         replace(each, entry="") if person.is_named_in(each.entry) else each
