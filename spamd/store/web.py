@@ -24,6 +24,7 @@ class LogEntry(NamedTuple):
     state: LogState = "done"
 
 
+_ERASED = "(erased)"
 _ADD = f"INSERT INTO web_log VALUES ({marks(LogEntry._fields)})"
 
 
@@ -76,7 +77,9 @@ def is_in_log(db: Database, entry: LogEntry, since: float) -> bool:
 
 
 def log_batch(db: Database, batch: str) -> list[LogEntry]:
-    rows = db.execute("SELECT * FROM web_log WHERE batch = %s ORDER BY place", (batch,))
+    """Return what one request did, without the entries from which a user has been erased."""
+    query = "SELECT * FROM web_log WHERE batch = %s AND %s NOT IN (about, detail) ORDER BY place"
+    rows = db.execute(query, (batch, _ERASED))
     return list(map(LogEntry._make, rows))
 
 
@@ -126,10 +129,7 @@ def erase_user(db: Database, names: Collection[str], is_named_in: Callable[[str]
         named = [(text,) for text in texts if text in owners or is_named_in(text)]
         if column == "actor":
             db.executemany("DELETE FROM web_log WHERE role = 'user' AND actor = %s", named)
-        # Without its batch it cannot be undone, which would now be for the wrong user.
-        db.executemany(
-            f"UPDATE web_log SET {column} = '(erased)', batch = '-' || batch WHERE {column} = %s", named
-        )
+        db.executemany(f"UPDATE web_log SET {column} = '{_ERASED}' WHERE {column} = %s", named)
 
 
 def carry_over(live: Database, restored: Database) -> None:
@@ -139,9 +139,7 @@ def carry_over(live: Database, restored: Database) -> None:
             restored.execute("DELETE FROM web_key")
             restored.execute("INSERT INTO web_key VALUES (1, %s)", (key,))
         _put_revocations(restored, live.execute("SELECT key, time FROM web_revocations"))
-        # An erasure changes an entry's batch, so the backup's copy of an entry is known by its time.
         restored.executemany(
-            "DELETE FROM web_log WHERE time = %s AND place = %s",
-            live.execute("SELECT time, place FROM web_log"),
+            f"{_ADD} ON CONFLICT (batch, place) DO UPDATE SET state = excluded.state",
+            live.execute("SELECT * FROM web_log"),
         )
-        restored.load("web_log", live.execute("SELECT * FROM web_log"))

@@ -134,6 +134,7 @@ def test_a_shared_address_that_changes_hands_ends_its_links(visit, link, aliases
 def test_erasing_a_user_ends_their_links_and_leaves_no_name(site, config, alice, admin, hold):
     alice.post("/", do="block", id=hold())
     admin.get("/admin/find", to=ALICE)
+    listed = admin.post("/admin/lists", do="allow", entry=ALICE)
     assert '"blocked"' in site.ctl("user", "export", ALICE).stdout
     site.ctl("backup", site.folder / "backup.tar.gz")
     site.ctl("user", "erase", ALICE)
@@ -142,6 +143,7 @@ def test_erasing_a_user_ends_their_links_and_leaves_no_name(site, config, alice,
     assert not is_open(alice)
     assert b"alice" not in database_path(config.state_dir).read_bytes()
     assert admin.get("/admin/log").text.count("Searched for mail (erased)") == 1
+    assert "nothing left to undo" in admin.undo(listed, "/admin/undo").text
 
 
 def test_a_restore_revives_no_link_and_keeps_the_log(site, alice, admin):
