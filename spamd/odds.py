@@ -1,9 +1,8 @@
-"""Log odds: their landmarks, and as a probability. Apart from the model, so that they need no numpy."""
+"""Log odds and probabilities, apart from the model so that they need no numpy."""
 
 import math
 
-# Above these the default profile tags.
-LIKELY = math.log(9)
+LIKELY = math.log(9)  # Above this the default profile tags.
 SURE = math.log(99)
 
 

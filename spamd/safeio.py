@@ -48,7 +48,7 @@ def make_folder(folder: Path, mode: int = 0o700) -> None:
 
 @contextmanager
 def replacing(path: Path | str, mode: int = 0o600, staging: Path | str = "") -> Iterator[BinaryIO]:
-    """A file that takes the place of `path`, whole and synced, or not at all."""
+    """Yield a file that takes the place of `path`, whole and synced, or not at all."""
     folder = os.path.dirname(path) or os.curdir
     draft = f"{staging or folder}/.draft-{os.urandom(8).hex()}"
     descriptor = os.open(draft, os.O_RDWR | os.O_CREAT | os.O_EXCL, 0o600)

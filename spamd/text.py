@@ -2,7 +2,7 @@
 
 
 def printable(text: str, limit: int = 200) -> str:
-    """One line of at most `limit` characters, with no control, direction or escape codes."""
+    """Return one line of at most `limit` characters, with no control, direction or escape codes."""
     if len(text) > limit:
         text = text[: limit - 1] + "…"
     if text.isprintable():

@@ -17,7 +17,7 @@ from spamd.config import Config
 from spamd.model.folder import ModelFolder
 from spamd.store.events import Reason
 from spamd.text import printable
-from spamd.training.resolve import Audience, Label
+from spamd.training.resolve import Audience, Resolved
 from spamd.training.run import Summary, train
 from spamd.users import SITE
 
@@ -89,7 +89,7 @@ def _report(config: Config, summary: Summary) -> Iterator[str]:
             )
 
 
-def _whence(labels: Sequence[Label]) -> Iterator[str]:
+def _whence(labels: Sequence[Resolved]) -> Iterator[str]:
     """Count each message once, so that the figures add up to the model's."""
     learned = {label.event.identity: label for label in labels if label.audience is Audience.EVERYONE}
     left_out = {label.event.identity: label for label in labels if label.event.identity not in learned}

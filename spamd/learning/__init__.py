@@ -1,1 +1,1 @@
-"""The doors through which labels reach us. They record events; `spamd.training.resolve` weighs them."""
+"""The ways by which labels reach us. They record events, and `spamd.training.resolve` weighs them."""

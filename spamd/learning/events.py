@@ -1,4 +1,4 @@
-"""A message and a report in, a label event recorded. Every door comes through here.
+"""A message and a label in, a label event recorded. Every source of labels comes through here.
 
 Reading a message is slow and writing its event is quick, so they are two steps, and only the second holds
 the database's lock.
@@ -7,6 +7,7 @@ the database's lock.
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from enum import StrEnum
 from itertools import islice
 from typing import Literal, NamedTuple
 from zlib import crc32
@@ -18,7 +19,6 @@ from spamd.engine import Decision
 from spamd.engine.reputation import about_our_mail, forgery_keys, keys_of, reconciled
 from spamd.features import TOKENIZER_VERSION, Features, ParsedMessage, extract
 from spamd.learning.labels import Person, latest_labels, people
-from spamd.learning.reports import LabelReport, LabelResult
 from spamd.mail.headers import Headers, read_headers
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import StoredMessage, arrival_time
@@ -29,7 +29,7 @@ from spamd.sender.trace import evidence_from_trace
 from spamd.store import events
 from spamd.store.database import Database, writing
 from spamd.store.decisions import decisions_by_identity
-from spamd.store.events import Authority, Label, LabelEvent
+from spamd.store.events import Authority, Label, LabelEvent, Source
 from spamd.store.history import Keys, among_sent
 from spamd.store.messages import CachedMessage, ReaderVersion, cache_message, read_by
 from spamd.store.recalls import is_recalled
@@ -39,6 +39,36 @@ _EVENTS_A_COMMIT = 250
 _OUR_STATUS = re.compile(r"(Yes|No),\s.*?\btests=\S*\s.*\bmodel=\S+\s+id=[0-9a-f]+")
 # How SpamAssassin, amavis, rspamd and bogofilter mark spam.
 _OTHERS_TAGS = {"x-spam-flag": "yes", "x-spam-status": "yes", "x-spam": "yes", "x-bogosity": "spam"}
+
+
+class LabelReport(NamedTuple):
+    """What the source of a label knows of it."""
+
+    label: Label
+    user: str
+    source: Source
+    acted: float
+    # said: a person gave the label. bulk: with many others, as training mail. filed: it lies in a folder.
+    manner: Literal["said", "bulk", "filed"] = "said"
+    unread: bool = False
+
+
+class LabelResult(StrEnum):
+    """Each value reads well after a message's name or a number of messages."""
+
+    LEARNED = "learned as {label}"
+    RELABELLED = "learned as {label}, undoing an earlier label"
+    KNOWN = "already known as {label}"
+    AUTOLEARNED = "noted for autolearn: only the filter has judged it"
+    NOTED = "found in folders, where nobody had moved them"
+    OVERRULED = "not learned as {label}: a correction or an undo stands"
+    PENDING = "already reported as {label}, and pending review (see spamdctl labels list)"
+    FORGOTTEN = "forgotten"
+    UNKNOWN = "had no label to forget"
+    GTUBE = "not learned: GTUBE is only a test"
+    DIGEST = "not learned: a digest of the quarantine quotes spam"
+    RULED = "not learned: a rule put it there, and nobody has judged it"
+    NOT_MAIL = "not learned: it has no mail headers"
 
 
 class _Prepared(NamedTuple):
@@ -52,7 +82,7 @@ class _Prepared(NamedTuple):
 def record_all(
     db: Database, config: Config, reports: Iterable[tuple[StoredMessage, LabelReport]], now: float
 ) -> Iterator[tuple[str, Label, LabelResult]]:
-    """Gives each message's source, label and result once it is committed."""
+    """Record the labels, and yield each message's source, label and result once it is committed."""
     reader, directory = reader_version(config), Directory(config)
     prepared = (_prepare(db, config, reader, message, report, now) for message, report in reports)
     while batch := list(islice(prepared, _EVENTS_A_COMMIT)):
@@ -73,7 +103,7 @@ def record_review(
     users: Sequence[str] = (),
     arrived: float | None = None,
 ) -> None:
-    """The review of a held message, by these users or else by the admin."""
+    """Record the review of a held message, by these users or else by the admin."""
     now = time.time()
     message = StoredMessage("", raw, now, now, arrived=arrived)
     reports = [(message, LabelReport(label, user_name(user), "quarantine", now)) for user in users or [SITE]]
@@ -102,7 +132,7 @@ def reader_version(config: Config) -> ReaderVersion:
 
 
 def refusal_of(parsed: ParsedMessage, label: Label) -> LabelResult | None:
-    """Why this message must not be learned, if it must not."""
+    """Return why this message must not be learned, or None if it may be."""
     if parsed.features.gtube:
         return LabelResult.GTUBE
     # Only as ham, or spam could escape its label by posing as a digest.
@@ -114,7 +144,7 @@ def refusal_of(parsed: ParsedMessage, label: Label) -> LabelResult | None:
 def as_scored(
     db: Database, config: Config, message_identity: bytes, parsed: ParsedMessage
 ) -> tuple[Keys, Features, Evidence]:
-    """A stored message as the engine would score it, so that features mean the same in training."""
+    """Return a stored message as the engine would score it, so that features mean the same in training."""
     keys, evidence = keys_of(parsed), _evidence(db, config, message_identity, parsed)
     if not (parsed.without_quotation or evidence.shows_forgery):
         return keys, parsed.features, evidence
@@ -123,7 +153,7 @@ def as_scored(
 
 
 def _evidence(db: Database, config: Config, message_identity: bytes, parsed: ParsedMessage) -> Evidence:
-    """What the daemon saw, while its decision is kept; else what the site's trace headers record."""
+    """Return what the daemon saw, while its decision is kept; else what the site's trace headers record."""
     rows = decisions_by_identity(db, message_identity, 1)
     logged = msgspec.msgpack.decode(rows[0].details, type=Decision).evidence if rows else None
     seen = logged if logged and logged != UNKNOWN else evidence_from_trace(parsed.headers, config)
@@ -131,7 +161,7 @@ def _evidence(db: Database, config: Config, message_identity: bytes, parsed: Par
 
 
 def event_of(message_identity: bytes, raw: bytes, report: LabelReport, now: float) -> LabelEvent:
-    """What a message's place means depends on the verdict that it was delivered with."""
+    """Make the event of a label. What a message's place means depends on the verdict that it came with."""
     label, user, source, acted, manner, unread = report
     headers = read_headers(raw)[0]
     verdict = "spam" if source == "quarantine" else _our_verdict(headers)
@@ -157,7 +187,7 @@ def event_of(message_identity: bytes, raw: bytes, report: LabelReport, now: floa
 
 
 def _our_verdict(headers: Headers) -> Literal["ham", "spam"] | None:
-    """Return None for mail that we did not filter, even if another filter did."""
+    """Return the verdict that we delivered it with; None if we did not filter it, even if another did."""
     for status in headers.all("x-spam-status"):
         if found := _OUR_STATUS.match(status):
             return "spam" if found[1] == "Yes" else "ham"
@@ -246,7 +276,7 @@ def _label_for(user: str, about: Sequence[LabelEvent], person: Person) -> Label 
 
 
 def _only_repeats(event: LabelEvent, own: Sequence[LabelEvent], labels_before: set[Label | None]) -> bool:
-    """A person says a thing anew each time, but a folder may show the same old fact again."""
+    """Tell whether an event adds nothing. People say a thing anew, but a folder shows old facts again."""
     is_spoken = event.source in ("learn", "imap") or (event.source == "quarantine" and event.user != SITE)
     if is_spoken and labels_before != {event.label}:
         return False

@@ -12,7 +12,7 @@ Person = Callable[[str], str]
 
 
 def people(directory: Directory, names: Collection[str]) -> Person:
-    """One user may go by a login in the folders' paths and by addresses in IMAP."""
+    """Join each user's names: one may go by a login in the folders' paths, and by addresses in IMAP."""
     if len(named := set(names) - {SITE}) < 2:
         return str
     users = {name: directory.user(name) for name in named}
@@ -34,7 +34,7 @@ def latest_labels(events: Sequence[LabelEvent], person: Person) -> list[LabelEve
 
 
 def _latest_about_one(events: Sequence[LabelEvent], person: Person) -> list[LabelEvent]:
-    """The one that was given last comes last."""
+    """Return each person's label on one message, in the order in which they were given."""
     latest: dict[str, LabelEvent] = {}
     for event in _in_order_of_acting(events):
         if event.overrules_all:
@@ -56,7 +56,7 @@ def _replaces(later: LabelEvent, earlier: LabelEvent) -> bool:
 
 
 def _in_order_of_acting(events: Sequence[LabelEvent]) -> Iterator[LabelEvent]:
-    """A run may find a move late, so times count, unless they come from a clock that was ahead."""
+    """Sort by time, since a run may find a move late. Times from a clock that was ahead do not count."""
     timed, moment = [], 0.0
     for position, event in enumerate(events):
         if all(event.recorded <= later.recorded for later in events[position + 1 :]):

@@ -22,7 +22,7 @@ _AUTOMATIC_SUBJECT = re.compile(
 
 
 def outgoing_keys(headers: Headers, sender: str, recipients: Sequence[str]) -> list[int]:
-    """`sender` is the envelope's: empty for a bounce."""
+    """Return what to remember of a message that a user sent. `sender` is the envelope's."""
     if not sender or _is_from_a_program(headers):
         return []
     # Spam often poses as its recipient, so a copy to oneself must not make one's own address a contact.
@@ -44,7 +44,7 @@ def outgoing_keys(headers: Headers, sender: str, recipients: Sequence[str]) -> l
 
 
 def sent_copy_keys(headers: Headers) -> list[int]:
-    """The same for a copy in a Sent folder, which has no envelope."""
+    """Return what to remember of a copy in a Sent folder, which has no envelope."""
     senders = mailboxes_in(headers.get("from"))
     if not senders or headers.get("return-path") == "<>":
         return []
@@ -53,7 +53,7 @@ def sent_copy_keys(headers: Headers) -> list[int]:
 
 
 def record_outgoing(config: Config, earned: Iterable[tuple[str, int]], now: float) -> None:
-    """Each key comes with the login that sent the message, which is empty if there was none."""
+    """Store each key with the login that sent its message, which is empty if there was none."""
     by_login = defaultdict(list)
     for login, key in earned:
         by_login[login].append(key)

@@ -15,7 +15,7 @@ import msgspec
 
 from spamd.config import Config
 from spamd.errors import SpamdError, TemporaryError, UnavailableError
-from spamd.learning.reports import LabelResult
+from spamd.learning.events import LabelResult
 from spamd.mail.mailboxes.opening import closed_after
 from spamd.store.events import Label
 
@@ -49,7 +49,7 @@ def socket_path(config: Config) -> Path:
 
 @contextmanager
 def short_address(path: Path) -> Iterator[str]:
-    """A socket's address may have only 107 bytes, however deep its folder lies."""
+    """Yield an address for a socket that fits into 107 bytes, however deep its folder lies."""
     with closed_after(os.open(path.parent, os.O_PATH)) as folder:
         yield f"/proc/self/fd/{folder}/{path.name}"
 

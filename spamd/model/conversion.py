@@ -15,12 +15,12 @@ from spamd.model.ensemble import Model
 from spamd.model.formula import WHOLE
 from spamd.model.manifest import (
     HANDICAP,
+    CommonManifest,
     EarlierManifest,
     EarlierRegression,
     Formula,
     Manifest,
     Reading,
-    Record,
 )
 from spamd.model.members import VOTES, Column, Weights
 from spamd.model.shipped import COMMON_SHARE, REAL_SHARES, shipped_model
@@ -56,7 +56,7 @@ def converted_manifest(earlier: EarlierManifest) -> Manifest:
     formula = Formula(
         shipped.shipped_signals, shipped.shipped, signals, readings, guard.known_headers, guard.trust
     )
-    kept = {name: getattr(earlier, name) for name in Record.__struct_fields__}
+    kept = {name: getattr(earlier, name) for name in CommonManifest.__struct_fields__}
     return Manifest(**kept, formula=formula, converted=True)
 
 

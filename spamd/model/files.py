@@ -24,7 +24,7 @@ _FIRST_WITH_FORMULA = 4
 
 
 class _Envelope(msgspec.Struct):
-    """The manifest's checksum covers its exact bytes: it holds weights too."""
+    """Holds a manifest with the checksum of its exact bytes, since it has weights too."""
 
     format_version: int
     checksum: int = 0
@@ -96,7 +96,7 @@ def _verify(file: Path, content: bytes, checksum: int) -> None:
 
 
 def _load_array(file: Path, checksum: int) -> NDArray[Any]:
-    """Read, not mapped, so that nothing done to the file later can reach a running scorer."""
+    """Read an array. It is not mapped, so that nothing done to the file later can reach a running scorer."""
     content = _read(file)
     _verify(file, content, checksum)
     stream = io.BytesIO(content)

@@ -30,7 +30,7 @@ class ModelFolder:
         self.path = state_dir / "models"
 
     def versions(self) -> list[str]:
-        """Oldest first."""
+        """Return the versions on disk, oldest first."""
         names = os.listdir(self.path) if self.path.exists() else []
         return sorted(filter(_VERSION.fullmatch, names), key=_serial)
 
@@ -38,7 +38,7 @@ class ModelFolder:
         return next(reversed(self._activations()), None)
 
     def previous(self) -> str | None:
-        """Where a rollback would go."""
+        """Return the version that a rollback would activate."""
         earlier = reversed(self._activations()[:-1])
         return next((version for version in earlier if (self.path / version).is_dir()), None)
 
@@ -54,7 +54,7 @@ class ModelFolder:
         return version if version in self.versions() else self._store(model, version, model.manifest.notes)
 
     def supersede(self, old: str, new: str) -> None:
-        """`new` takes the place of `old` among the versions in use, and `old` is deleted."""
+        """Put `new` in the place of `old` among the versions in use, and delete `old`."""
         if old in (activations := self._activations()):
             self._record([new if name == old else name for name in activations])
         self._delete([old])
@@ -68,7 +68,7 @@ class ModelFolder:
         return version
 
     def activate(self, version: str) -> None:
-        """A version that does not load is refused."""
+        """Make a version the active one. Raise if it does not load."""
         self.load(version)
         try:
             earlier = [name for name in self._activations() if name != version]
@@ -86,7 +86,7 @@ class ModelFolder:
         return version
 
     def prune(self, keep: int) -> None:
-        """Keep the newest versions, the active one and the one before it. Not to be run beside `publish`."""
+        """Delete all but the newest, the active one and the one before it. Do not run it beside `publish`."""
         versions = self.versions()
         in_use = (self.active(), self.previous())
         self._delete([name for name in versions[: max(len(versions) - keep, 0)] if name not in in_use])
@@ -102,7 +102,7 @@ class ModelFolder:
         return manifest if isinstance(manifest, Manifest) else converted_manifest(manifest)
 
     def load(self, version: str) -> Model:
-        """A model of an earlier format is converted as it is read."""
+        """Read a version. One of an earlier format is converted."""
         folder = self._folder_of(version)
         manifest = read_manifest(folder)
         arrays = read_arrays(folder, manifest.checksums)

@@ -37,7 +37,7 @@ class Score(NamedTuple):
 
 
 def conclude(formula: Formula, views: list[View], signals: dict[str, float]) -> Score:
-    """`views` are of the whole message, and then of each excerpt."""
+    """Work out the score. `views` are of the whole message, and then of each excerpt."""
     by_shipped = {name: value * formula.shipped_signals.get(name, 0.0) for name, value in signals.items()}
     by_site = {
         name: value * formula.signals[name] for name, value in signals.items() if name in formula.signals

@@ -42,7 +42,7 @@ class Formula(Struct, frozen=True):
     experience: float = 1.0
 
 
-class Record(Struct, frozen=True, kw_only=True):
+class CommonManifest(Struct, frozen=True, kw_only=True):
     """What the manifests of all formats have."""
 
     format_version: int = FORMAT_VERSION
@@ -61,7 +61,7 @@ class Record(Struct, frozen=True, kw_only=True):
     checksums: dict[str, int] = field(default_factory=dict)
 
 
-class Manifest(Record, frozen=True, kw_only=True):
+class Manifest(CommonManifest, frozen=True, kw_only=True):
     formula: Formula
     # It was fitted for an earlier release's formula, so its held-out figures are not those of today's.
     converted: bool = False
@@ -84,7 +84,7 @@ class EarlierGuard(Struct, frozen=True):
     known_headers: float = 0.0
 
 
-class EarlierManifest(Record, frozen=True, kw_only=True):
+class EarlierManifest(CommonManifest, frozen=True, kw_only=True):
     """Formats 1 to 3, as far as `spamd.model.conversion` reads them."""
 
     stacker: EarlierStacker

@@ -161,7 +161,7 @@ def weigh(
     regions: Regions,
     factors: dict[str, list[float]] | None = None,
 ) -> View:
-    """`factors` is filled with what each vote multiplies a token by: any other one, and an innocent one."""
+    """Return the votes. `factors` gets what each vote multiplies a token by: any other, an innocent one."""
     totals = cython.declare(cython.double[:, ::1], np.zeros(_TOTALS))
     _add_up(vocabulary, weights, tokens, regions, totals)
     votes = {}

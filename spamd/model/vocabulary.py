@@ -17,7 +17,7 @@ class Vocabulary(NamedTuple):
 
     @classmethod
     def of(cls, wanted: Tokens) -> "Vocabulary":
-        """Where two tokens need one slot, the earlier gets it. Rows keep the order of `wanted`."""
+        """Give the tokens rows, in their order. Where two need one slot, the earlier gets it."""
         slots = np.zeros(1 << (_SLOTS_PER_TOKEN * len(wanted)).bit_length(), np.int32)
         kept = wanted[np.sort(np.unique(wanted & (len(slots) - 1), return_index=True)[1])]
         slots[kept & (len(slots) - 1)] = np.arange(1, len(kept) + 1)

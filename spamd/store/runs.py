@@ -7,9 +7,9 @@ import msgspec
 
 from spamd.store.database import Database
 
-Outcome = Literal["running", "activated", "unchanged", "refused", "set_aside", "failed"]
+RunOutcome = Literal["running", "activated", "unchanged", "refused", "set_aside", "failed"]
 GateResult = Literal["none", "passed", "refused"]
-OUTCOMES: tuple[Outcome, ...] = get_args(Outcome)
+OUTCOMES: tuple[RunOutcome, ...] = get_args(RunOutcome)
 GATE_RESULTS: tuple[GateResult, ...] = get_args(GateResult)
 # For the labelled mail that a model was fitted on, by identity: whether it was spam, and its log odds.
 OutOfFold = dict[bytes, tuple[bool, float]]
@@ -32,7 +32,7 @@ class Run(NamedTuple):
     number: int
     started: float
     finished: float | None = None
-    outcome: Outcome = "running"  # A run that was killed stays so.
+    outcome: RunOutcome = "running"  # A run that was killed stays so.
     gate: GateResult = "none"
     version: str | None = None
     reason: str = ""

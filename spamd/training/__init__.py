@@ -1,1 +1,1 @@
-"""Collect, fit, calibrate, gate, publish."""
+"""Collects the labels, fits a model on them, tests it and publishes it."""

@@ -7,8 +7,7 @@ from itertools import chain
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError
-from spamd.learning.events import record_all, record_by_identity
-from spamd.learning.reports import LabelReport, LabelResult
+from spamd.learning.events import LabelReport, LabelResult, record_all, record_by_identity
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import Report, StoredMessage, Walk, matching_folders, read_file
 from spamd.mail.mailboxes.discovery import training_mailboxes
@@ -19,7 +18,7 @@ from spamd.store.messages import identities_like
 
 
 def record_by_id(db: Database, config: Config, given: str, label: LabelReport, report: Report) -> LabelResult:
-    """`given` is an id of the decision log, or the start of a labelled message's identity."""
+    """Record a label. `given` is an id of the decision log, or the start of a labelled message's identity."""
     row = decision_by_id(db, given)
     known = identities_like(db, row.identity if row and row.identity else bytes.fromhex(given))
     if len(known) == 1:

@@ -1,4 +1,4 @@
-"""What is known of the labelled messages and of the site, for those who weigh the labels."""
+"""What is known of the labelled messages and of the site when the labels are weighed."""
 
 from collections.abc import Collection, Mapping
 from typing import NamedTuple

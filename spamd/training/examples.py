@@ -35,7 +35,7 @@ from spamd.store.popular import PopularDomains, SiteTable
 from spamd.text import printable
 from spamd.training.context import Context, KnownMessage
 from spamd.training.fit.examples import Example
-from spamd.training.resolve import Label, confirmed_labels
+from spamd.training.resolve import Resolved, confirmed_labels
 
 # Mail that comes to us already sorted is taken to have been sorted within a day of its arrival.
 _SORTING_DELAY = DAY
@@ -78,7 +78,7 @@ class Timeline:
         return history_of(keys, evidence, sent, known, self._popular)
 
     def reputations(self) -> dict[int, int]:
-        """As they stand today."""
+        """Return each key's reputation as it stands today."""
         return {key: self._reputation(key, math.inf) for key in (*self._first_spam, *self._first_ham)}
 
     def _reputation(self, key: int, before: float) -> int:
@@ -97,8 +97,8 @@ def stored_messages(db: Database) -> dict[bytes, KnownMessage]:
     }
 
 
-def as_examples(labels: Iterable[Label], context: Context) -> tuple[dict[bytes, Example], Timeline]:
-    """Return them by identity, in order of arrival. Each message may have one label."""
+def as_examples(labels: Iterable[Resolved], context: Context) -> tuple[dict[bytes, Example], Timeline]:
+    """Return the examples by identity, in order of arrival. Each message may have one label."""
     shared = [(label, context.mail[label.event.identity]) for label in labels]
     shared.sort(key=lambda each: (each[1].arrived, each[0].event.identity))
     facts = [each for each in shared if each[0].event.authority > Authority.AUTOLEARN]
@@ -120,7 +120,7 @@ def as_examples(labels: Iterable[Label], context: Context) -> tuple[dict[bytes, 
     }, timeline
 
 
-def _known_since(label: Label, message: KnownMessage) -> float:
+def _known_since(label: Resolved, message: KnownMessage) -> float:
     acted = label.event.acted
     return max(
         acted if label.event.corrects else min(acted, message.arrived + _SORTING_DELAY), message.arrived
@@ -128,7 +128,7 @@ def _known_since(label: Label, message: KnownMessage) -> float:
 
 
 def stored_mail(config: Config, now: float) -> list[LabelledMail]:
-    """Return the mail that people stand behind. One user's own labels count too: there the model errs."""
+    """Return the mail whose labels people gave. Those for one user count too, since there the model errs."""
     with reading(config) as db:
         events, mail, sent, found_in = all_events(db), stored_messages(db), first_sent(db), locations(db)
     person = people(Directory(config), {event.user for event in events})
@@ -152,7 +152,7 @@ def mailbox_mail(
     report: Report,
     progress: Callable[[StoredMessage], None] = lambda message: None,
 ) -> list[LabelledMail]:
-    """Each message once. One that is given as both ham and spam is ham."""
+    """Return each message of the mailboxes once. One that is given as both ham and spam is ham."""
     mailboxes = [(False, read_mail(path, report, "ham", spam)) for path in ham]
     mailboxes += [(True, read_mail(path, report, "spam", ham)) for path in spam]
     seen: dict[bytes, bool] = {}

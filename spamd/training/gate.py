@@ -1,18 +1,18 @@
 """Decides whether a candidate may take the active model's place.
 
-Both are judged only on labels that people stand behind, and by scores from before they had seen them: the
+Both are judged only on labels that people confirmed, and by scores from before they had seen them: the
 candidate's come from its cross-validation, and the active model's from its own or afresh. New and old labels
 are judged apart, since a bad run's would vouch for themselves.
 """
 
 import math
 from collections import Counter
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from spamd.model import Manifest
 from spamd.policy.costs import COSTS, threshold
-from spamd.training.resolve import Label
+from spamd.training.resolve import Resolved, Scorer
 
 # A loss counts if it is this many standard errors beyond chance...
 _BEYOND_NOISE = 3.0
@@ -38,7 +38,7 @@ class Comparison(NamedTuple):
 
 
 class Errors(NamedTuple):
-    """On one class at one λ."""
+    """The two models' errors on one class at one λ."""
 
     total: int
     both: int
@@ -59,27 +59,25 @@ class Errors(NamedTuple):
 
 
 def lacks_labels(active: Manifest, candidate: Manifest) -> bool:
-    """For an active model whose labels are lost, whether the candidate has too little mail to replace it."""
+    """Tell whether a candidate has too little mail to replace an active model whose labels are lost."""
     return candidate.ham < _LEAST_SHARE * active.ham or candidate.spam < _LEAST_SHARE * active.spam
 
 
-def gate(
-    labels: Iterable[Label], active_run: int, active: Mapping[bytes, float], candidate: Mapping[bytes, float]
-) -> str | None:
-    """Return why the candidate is refused, if it is. The last two are each model's log odds."""
+def gate(labels: Iterable[Resolved], active_run: int, active: Scorer, candidate: Scorer) -> str | None:
+    """Return why the candidate is refused, if it is."""
     recent: list[Comparison] = []
     older: list[Comparison] = []
     for label in labels:
         if label.is_confirmed:
             identity, is_older = label.event.identity, (label.event.run or math.inf) <= active_run
             (older if is_older else recent).append(
-                Comparison(label.is_spam, active[identity], candidate[identity])
+                Comparison(label.is_spam, active(identity), candidate(identity))
             )
     return objection(recent, older)
 
 
 def objection(recent: Sequence[Comparison], older: Sequence[Comparison]) -> str | None:
-    """Why the candidate is worse, or None if it is not."""
+    """Return why the candidate is worse, or None if it is not."""
     for name, comparisons in (("older trusted", older), ("recent", recent)):
         for cost in COSTS:
             ham, spam = (_errors(comparisons, is_spam, threshold(cost)) for is_spam in (False, True))

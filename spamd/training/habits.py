@@ -46,7 +46,7 @@ class Habits:
         return self._mail[event.identity].keys
 
     def is_admin(self, event: LabelEvent) -> bool:
-        """Whether it is the admin's label, or that of a site's only user, who gave most of its labels."""
+        """Tell whether it is from the admin, or from a site's only user, who gave most of its labels."""
         return event.user == SITE or self._has_one_user
 
     def is_from_correspondent(self, event: LabelEvent) -> bool:
@@ -55,7 +55,7 @@ class Habits:
         return is_known and not message.evidence.shows_forgery
 
     def is_wanted_by_others(self, event: LabelEvent) -> bool:
-        """Whether another user had long received its sender when it came, or knows it to be real."""
+        """Tell whether another user had long received its sender when it came, or knows it to be real."""
         message = self._mail[event.identity]
         since = self._wanted_since.get(message.sender, {})
         return any(user != self._person(event.user) and at < message.arrived for user, at in since.items())
@@ -65,7 +65,7 @@ class Habits:
         return len(self._voters[self._source(event), event.label])
 
     def reads_list(self, event: LabelEvent) -> bool:
-        """Whether its user, since the day before it came, keeps a post of its list for two reported."""
+        """Tell whether its user has kept one post of its list for every two reported, from the day before."""
         message = self._mail[event.identity]
         since = message.arrived - DAY
         kept, reported = (
@@ -76,11 +76,11 @@ class Habits:
         return 2 * kept_since >= reported_since
 
     def has_rescued_since(self, report: LabelEvent) -> bool:
-        """Whether its user has since called mail of its list, or else its sender, real."""
+        """Tell whether its user has since called mail of its list, or else its sender, real."""
         return self._voters[self._source(report), "ham"].get(self._person(report.user), 0) > report.id
 
     def list_has_readers(self, event: LabelEvent) -> bool:
-        """Whether a user who reports none of its list's posts has kept several."""
+        """Tell whether a user who reports none of its list's posts has kept several."""
         key = self._mail[event.identity].keys.mailing_list
         kept, reported = self._list_kept.get(key, {}), self._list_reports.get(key, {})
         return any(len(posts) >= HABIT and user not in reported for user, posts in kept.items())
@@ -129,7 +129,7 @@ class Habits:
 
     @cached_property
     def _voters(self) -> defaultdict[tuple[int | Sender, str], dict[str, int]]:
-        """For a list or sender and a label, the users who gave it by hand, and each one's last event."""
+        """Map a list or sender and a label to the users who gave it by hand, and each one's last event."""
         voters = defaultdict[tuple[int | Sender, str], dict[str, int]](dict)
         for event in sorted((*self.reports, *self._real), key=lambda event: event.id):
             if not event.is_unlabelled:
@@ -169,7 +169,7 @@ class Habits:
         return arrivals
 
     def _unfiled(self) -> set[int]:
-        """Where most tagged mail lies in inboxes, no rule files it into Junk, and nobody has rescued it."""
+        """Return the ids of tagged mail in inboxes, if most lies there: then it is unfiled, not rescued."""
         tagged = [
             event
             for event in self._events

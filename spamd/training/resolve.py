@@ -35,12 +35,14 @@ class Audience(Enum):
     NOBODY = "nobody"
 
 
-class Label(NamedTuple):
+class Resolved(NamedTuple):
+    """A label, and what it counts for."""
+
     event: LabelEvent
     reason: Reason
     audience: Audience = Audience.EVERYONE
     weight: float = 1.0
-    # What the published error rates take it for. None if no person stands behind it.
+    # What the published error rates take it for. None if no person confirmed it.
     standing: Standing | None = None
 
     @property
@@ -48,7 +50,7 @@ class Label(NamedTuple):
         return self.event.label == "spam"
 
     def is_correction(self, now: float) -> bool:
-        """Whether it is to decide its user's next mail that is like it, whatever the model says."""
+        """Tell whether it is to decide its user's next mail that is like it, whatever the model says."""
         is_recent = self.event.corrects and now - self.event.recorded < _CORRECTION_DAYS * DAY
         return self.audience is Audience.USER or (self.reason is Reason.SHARED and is_recent)
 
@@ -58,12 +60,14 @@ class Label(NamedTuple):
         return self.standing is not None and self.event.authority > Authority.AUTOLEARN
 
 
-# Fits a model on some labels, and returns log odds for every message from a model that has not seen it.
-Baseline = Callable[[Sequence[Label]], Mapping[bytes, float]]
+# Gives the log odds of a message, named by its identity, from a model that has not seen it.
+Scorer = Callable[[bytes], float]
+# Fits a model on some labels.
+Baseline = Callable[[Sequence[Resolved]], Scorer]
 
 
 class Resolution(NamedTuple):
-    labels: list[Label]
+    labels: list[Resolved]
     progress: Progress
 
 
@@ -85,7 +89,7 @@ def resolve(events: Sequence[LabelEvent], context: Context, baseline: Baseline) 
         start, end = periods.get(context.person(event.user), (0, 0))
         return start < context.mail[event.identity].arrived < end
 
-    def claim(event: LabelEvent) -> Reason:
+    def provisional_reason(event: LabelEvent) -> Reason:
         """Return what the label counts for, unless the baseline has a reason against it."""
         arrived = context.mail[event.identity].arrived
         if event.id in habits.unfiled:
@@ -108,11 +112,11 @@ def resolve(events: Sequence[LabelEvent], context: Context, baseline: Baseline) 
         # Spam of a time from which there are few reports cannot be told from real mail.
         return Reason.PRESUMED if arrived < reported_until else Reason.WAITING
 
-    claims = {event.id: claim(event) for event in latest}
-    reasons = _checked(latest, claims, habits, context, baseline)
+    provisional = {event.id: provisional_reason(event) for event in latest}
+    reasons = _checked(latest, provisional, habits, context, baseline)
     weights = {Reason.PRESUMED: _PRESUMED_WEIGHT, Reason.AUTOLEARN: context.training.opinion_weight}
     labels = [
-        Label(event, reason, audience, weights.get(reason, 1), _standing(event, reason, is_sorted(event)))
+        Resolved(event, reason, audience, weights.get(reason, 1), _standing(event, reason, is_sorted(event)))
         for event, reason, audience in _with_audiences(latest, reasons)
     ]
     reporters = {context.person(report.user) for report in habits.reports}
@@ -121,9 +125,9 @@ def resolve(events: Sequence[LabelEvent], context: Context, baseline: Baseline) 
     return Resolution(labels, Progress(*map(len, counts)))
 
 
-def confirmed_labels(events: Sequence[LabelEvent], context: Context) -> list[Label]:
-    """Return a label for each message that a person stands behind, whomever it holds for."""
-    labels = resolve(events, context, lambda _: dict.fromkeys(context.mail, 0.0)).labels
+def confirmed_labels(events: Sequence[LabelEvent], context: Context) -> list[Resolved]:
+    """Return a label for each message that a person has confirmed, whomever it holds for."""
+    labels = resolve(events, context, lambda labels: lambda identity: 0.0).labels
     labels.sort(key=lambda label: label.audience is Audience.EVERYONE)
     return list({label.event.identity: label for label in labels if label.is_confirmed}.values())
 
@@ -144,45 +148,47 @@ def _takes_nothing_from_others(report: LabelEvent, habits: Habits) -> bool:
 
 def _checked(
     events: Sequence[LabelEvent],
-    claims: Mapping[int, Reason],
+    provisional: Mapping[int, Reason],
     habits: Habits,
     context: Context,
     baseline: Baseline,
 ) -> dict[int, Reason]:
     """Put what no person has settled to a baseline model, which has learned only what is settled."""
-    if set(claims.values()).isdisjoint((Reason.PERSONAL, Reason.VOUCHED, Reason.PRESUMED, Reason.AUTOLEARN)):
-        return dict(claims)
+    if set(provisional.values()).isdisjoint(
+        (Reason.PERSONAL, Reason.VOUCHED, Reason.PRESUMED, Reason.AUTOLEARN)
+    ):
+        return dict(provisional)
     known = [
-        Label(event, reason)
-        for event, reason, audience in _with_audiences(events, claims)
+        Resolved(event, reason)
+        for event, reason, audience in _with_audiences(events, provisional)
         if audience is Audience.EVERYONE and reason is not Reason.AUTOLEARN
     ]
     # Spam that hides in inboxes would speak for its own kind, so they count only for want of other real mail.
     without_inboxes = [label for label in known if label.is_spam or label.reason is not Reason.PRESUMED]
     has_real_mail = sum(not label.is_spam for label in without_inboxes) >= MIN_PER_CLASS
-    scores = baseline(without_inboxes if has_real_mail else known)
+    score = baseline(without_inboxes if has_real_mail else known)
     spam = (label.event.identity for label in known if label.is_spam)
-    reported = sorted((context.mail[identity].arrived, scores[identity]) for identity in spam)
+    reported = sorted((context.mail[identity].arrived, score(identity)) for identity in spam)
 
     def checked(event: LabelEvent) -> Reason:
-        match claims[event.id], event.label:
+        match provisional[event.id], event.label:
             case Reason.PERSONAL, "spam":
-                is_plain_spam = scores[event.identity] > SURE and not habits.is_wanted_by_others(event)
+                is_plain_spam = score(event.identity) > SURE and not habits.is_wanted_by_others(event)
                 return Reason.SHARED if is_plain_spam else Reason.PERSONAL
             case Reason.PERSONAL, "ham":
                 is_corroborated = habits.votes(event) > 1 or habits.is_from_correspondent(event)
-                return Reason.SHARED if is_corroborated or scores[event.identity] <= SURE else Reason.PERSONAL
+                return Reason.SHARED if is_corroborated or score(event.identity) <= SURE else Reason.PERSONAL
             case Reason.VOUCHED, _:
                 # Even those who sort overlook some spam, and it would count against a model that catches it.
-                is_overlooked = scores[event.identity] > SURE and not habits.is_from_correspondent(event)
+                is_overlooked = score(event.identity) > SURE and not habits.is_from_correspondent(event)
                 return Reason.DOUBTFUL if is_overlooked else Reason.VOUCHED
             case Reason.PRESUMED, "ham":
                 cutoff = _cutoff(reported, context.mail[event.identity].arrived)
-                return Reason.PRESUMED if scores[event.identity] < cutoff else Reason.DOUBTFUL
+                return Reason.PRESUMED if score(event.identity) < cutoff else Reason.DOUBTFUL
             case Reason.AUTOLEARN, _:
-                is_ours = scores[event.identity] > LIKELY and context.training.opinion_weight
+                is_ours = score(event.identity) > LIKELY and context.training.opinion_weight
                 return Reason.AUTOLEARN if is_ours else Reason.DOUBTFUL
-        return claims[event.id]
+        return provisional[event.id]
 
     reasons = {event.id: checked(event) for event in events}
     # A user who junks a list's ordinary posts, and keeps none, is tired of the list.
@@ -190,7 +196,7 @@ def _checked(
         event.id: (context.person(event.user), habits.keys_of(event).mailing_list)
         for event in habits.reports
         if reasons[event.id] is Reason.PERSONAL and habits.keys_of(event).mailing_list
-        if scores[event.identity] < 0 and not (habits.reads_list(event) or habits.has_rescued_since(event))
+        if score(event.identity) < 0 and not (habits.reads_list(event) or habits.has_rescued_since(event))
     }
     counts = Counter(ordinary.values())
     return reasons | {number: Reason.MUTED for number, whose in ordinary.items() if counts[whose] >= HABIT}
@@ -209,7 +215,7 @@ def _cutoff(reported: Sequence[tuple[float, float]], arrived: float) -> float:
 def _with_audiences(
     events: Sequence[LabelEvent], reasons: Mapping[int, Reason]
 ) -> list[tuple[LabelEvent, Reason, Audience]]:
-    """A message is learned once: by the label with the best reason, and of those the latest."""
+    """Choose whom each label holds for. A message is learned once, by its latest label of the best reason."""
     learned = {
         event.identity: event for best in reversed(_LEARNED) for event in events if reasons[event.id] is best
     }

@@ -1,7 +1,7 @@
 """Finds the label events that must wait for the admin: mislabelled batches, and what was rolled back."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Mapping, Sequence
+from collections.abc import Collection, Container, Sequence
 from statistics import median
 
 from spamd.learning.labels import latest_labels
@@ -9,6 +9,7 @@ from spamd.store.events import Authority, LabelEvent, Reason
 from spamd.store.runs import OutOfFold
 from spamd.training.context import Context
 from spamd.training.fit.folds import near_duplicate_groups
+from spamd.training.fitting import Trained
 from spamd.users import SITE
 
 # Sound mail, even of a new kind, has under 2% of its labels against typical scores. Wrong labels have half.
@@ -41,26 +42,18 @@ def after_rollbacks(
     return list(map(followed, events))
 
 
-def mislabelled(
-    events: Sequence[LabelEvent],
-    run: int,
-    context: Context,
-    scores: Mapping[bytes, float],
-    learned: OutOfFold,
-) -> set[int]:
-    """Return the ids of this run's batches in which many messages are typical of the other class.
-
-    `scores` are those of a model that has not seen them, and `learned` is that model's training mail.
-    """
-    by_class = [[score for is_spam, score in learned.values() if is_spam == kind] for kind in (False, True)]
+def mislabelled(events: Sequence[LabelEvent], run: int, context: Context, judge: Trained) -> set[int]:
+    """Return the ids in this run's batches of which `judge` finds much typical of the other class."""
+    learned = judge.learned.values()
+    by_class = [[score for is_spam, score in learned if is_spam == kind] for kind in (False, True)]
     if not all(by_class):
         return set()
     typical_ham, typical_spam = map(median, by_class)
 
     def is_mislabelled(batch: Collection[LabelEvent]) -> bool:
         ham, spam = ({each.identity for each in batch if each.label == label} for label in ("ham", "spam"))
-        as_spam = [identity for identity in ham if scores[identity] >= typical_spam]
-        as_ham = [identity for identity in spam if scores[identity] <= typical_ham]
+        as_spam = [identity for identity in ham if judge.score(identity) >= typical_spam]
+        as_ham = [identity for identity in spam if judge.score(identity) <= typical_ham]
         wrong = [some for some, of in ((as_spam, ham), (as_ham, spam)) if len(some) > _WRONG_SHARE * len(of)]
         # A user may well junk real mail, or keep spam, but hardly both.
         is_admins = all(each.user == SITE and not each.is_unlabelled for each in batch)

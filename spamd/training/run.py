@@ -6,7 +6,6 @@ any moment: the next one takes up its events.
 
 import hashlib
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
@@ -22,7 +21,6 @@ from spamd.learning.events import reader_version
 from spamd.learning.labels import people
 from spamd.mail.mailboxes import Report, require_readable
 from spamd.metrics.decision_log import Search, search
-from spamd.model import Manifest
 from spamd.model.folder import ModelFolder
 from spamd.policy.costs import COSTS, confusion
 from spamd.recipients import Directory
@@ -33,15 +31,15 @@ from spamd.store.events import Authority, LabelEvent, Reason
 from spamd.store.history import first_sent, trim_sent
 from spamd.store.messages import delete_messages
 from spamd.store.popular import SiteTable
-from spamd.store.runs import OutOfFold, Run
+from spamd.store.runs import Run
 from spamd.store.scans import delete_scans
 from spamd.store.spare import keep_spare
 from spamd.training.context import Context, KnownMessage
 from spamd.training.examples import stored_messages
-from spamd.training.fitting import Scores, Trained, baseline_scores, fit_labels, untrained
+from spamd.training.fitting import Trained, baseline_scores, fit_labels, untrained
 from spamd.training.gate import LOST_LABELS, gate, lacks_labels
 from spamd.training.lock import training_lock
-from spamd.training.resolve import Audience, Label, confirmed_labels, resolve
+from spamd.training.resolve import Audience, Resolved, confirmed_labels, resolve
 from spamd.training.review import after_rollbacks, mislabelled
 from spamd.training.sources import Intake, Sources
 from spamd.training.window import aged_out, long_unlabelled
@@ -61,13 +59,13 @@ class Observer(NamedTuple):
 class Summary(NamedTuple):
     run: Run
     intake: Intake
-    labels: list[Label]
+    labels: list[Resolved]
     # Those that this run put up for review.
     pending: list[LabelEvent]
     aged_out: int = 0
 
     @property
-    def unshared(self) -> list[Label]:
+    def unshared(self) -> list[Resolved]:
         """The new labels that hold for their user alone."""
         new = (label for label in self.labels if label.event.run == self.run.number)
         return [label for label in new if label.audience is Audience.USER]
@@ -106,24 +104,6 @@ def train(
         runs.finish_run(db, summary.run)
         _tidy(db, config, summary.run)
     return summary
-
-
-class _Active(NamedTuple):
-    """The model that was active when the run began."""
-
-    manifest: Manifest
-    learned: OutOfFold
-    scores: Scores
-
-    @property
-    def has_lost_labels(self) -> bool:
-        return bool(self.manifest.ham) and not self.learned
-
-    def has_lost_support(self, shared: Sequence[Label]) -> bool:
-        """Whether most of the real mail or of the spam that it learned no longer counts as such."""
-        counted = {(label.event.identity, label.is_spam) for label in shared}
-        kept = Counter((is_spam, (key, is_spam) in counted) for key, (is_spam, _) in self.learned.items())
-        return any(kept[is_spam, False] > kept[is_spam, True] for is_spam in (False, True))
 
 
 class _Trainer:
@@ -180,7 +160,7 @@ class _Trainer:
         sent, popular = first_sent(self._db), SiteTable(self._config.state_dir).current()
         return Context(self._config.training, self.run.started, mail, sent, person, users, popular)
 
-    def _active(self) -> _Active | None:
+    def _active(self) -> Trained | None:
         try:
             model = self._models.load_active()
         except (DataError, NoInputError) as error:
@@ -188,34 +168,30 @@ class _Trainer:
             return None
         if model is None:
             return None
-        learned = runs.load_scores(self._db, model.manifest.version)
-        return _Active(model.manifest, learned, Scores(Trained(model, learned), self._context))
+        return Trained(model, runs.load_scores(self._db, model.manifest.version), self._context)
 
-    def _reviewed(self, stored: list[LabelEvent], active: _Active | None) -> list[LabelEvent]:
+    def _reviewed(self, stored: list[LabelEvent], active: Trained | None) -> list[LabelEvent]:
         """Return the events, with those that must wait for the admin marked as pending review."""
         if active is None:
             return stored
         number, context = self.run.number, self._context
         rolled_back = runs.runs_rolled_back(self._db, active.manifest.version)
         found = after_rollbacks(stored, rolled_back, active.learned)
-        suspect = mislabelled(found, number, context, active.scores, active.learned)
+        suspect = mislabelled(found, number, context, active)
         if suspect:
             # The active model may be the one that is wrong, so the earlier labels of people must agree.
             earlier = confirmed_labels([each for each in found if each.run != number], context)
             try:
-                second = fit_labels(earlier, context)
-                suspect &= mislabelled(found, number, context, Scores(second, context), second.learned)
+                suspect &= mislabelled(found, number, context, fit_labels(earlier, context))
             except DataError:
                 suspect = set()
         return [
-            event._replace(state="pending review", reason=Reason.MISLABELLED)
-            if event.id in suspect
-            else event
-            for event in found
+            each._replace(state="pending review", reason=Reason.MISLABELLED) if each.id in suspect else each
+            for each in found
         ]
 
-    def _fresh_errors(self, labels: Sequence[Label], active: _Active) -> bytes | None:
-        """Mail that we never filtered is a fair sample of what comes next, as corrections are not."""
+    def _fresh_errors(self, labels: Sequence[Resolved], active: Trained) -> bytes | None:
+        """Count the active model's errors on new mail that we never filtered, which is a fair sample."""
         fresh = {
             label.event.identity: label.is_spam
             for label in labels
@@ -228,11 +204,11 @@ class _Trainer:
         spam = sum(fresh.values())
         if min(spam, len(fresh) - spam) < _FEWEST_FRESH:
             return None
-        scores = [active.scores[identity] for identity in fresh]
+        scores = list(map(active.score, fresh))
         return msgspec.json.encode({cost: confusion(scores, fresh.values(), cost) for cost in COSTS})
 
-    def _with_hashes(self, shared: Sequence[Label]) -> Run:
-        """Hash the labels that people stand behind, and apart from them all else that shapes a model."""
+    def _with_hashes(self, shared: Sequence[Resolved]) -> Run:
+        """Hash the labels that people confirmed, and apart from them all else that shapes a model."""
         by_people = hashlib.sha256()
         rest = hashlib.sha256(
             f"{reader_version(self._config)} {self._config.training.opinion_weight}".encode()
@@ -241,8 +217,8 @@ class _Trainer:
             (by_people if label.is_confirmed else rest).update(label.event.identity + bytes([label.is_spam]))
         return self.run._replace(label_hash=by_people.hexdigest(), autolearn_hash=rest.hexdigest())
 
-    def _is_nothing_new(self, active: _Active, run: Run) -> bool:
-        """After a rollback or a refusal, only a person's labels are a reason to try again."""
+    def _is_nothing_new(self, active: Trained, run: Run) -> bool:
+        """Tell whether a fit would repeat one. After a rollback or a refusal, only people's labels count."""
         last, own = runs.last_run(self._db, "version"), runs.run_of(self._db, active.manifest.version)
         tried = [own, last if last and last.outcome == "refused" else None]
         return any(
@@ -250,26 +226,26 @@ class _Trainer:
             for each in filter(None, tried)
         )
 
-    def _candidate(self, shared: Sequence[Label], active: _Active | None) -> Trained:
+    def _candidate(self, shared: Sequence[Resolved], active: Trained | None) -> Trained:
         try:
             return fit_labels(shared, self._context, self._observer.fitting)
         except DataError as error:
             if active and active.has_lost_labels:
                 raise DataError(LOST_LABELS.format(active.manifest.version)) from error
             if active and active.has_lost_support(shared):
-                return untrained(self.run.started)
+                return untrained(self._context)
             if not (active and active.learned):
                 # A new site has too little mail for some days, and that is no fault.
                 self.run = self.run._replace(outcome="unchanged")
             raise
 
-    def _objection(self, shared: Sequence[Label], active: _Active, candidate: Trained) -> str | None:
-        if active.has_lost_labels and lacks_labels(active.manifest, candidate.model.manifest):
+    def _objection(self, shared: Sequence[Resolved], active: Trained, candidate: Trained) -> str | None:
+        if active.has_lost_labels and lacks_labels(active.manifest, candidate.manifest):
             return LOST_LABELS.format(active.manifest.version)
         own = runs.run_of(self._db, active.manifest.version)
-        return gate(shared, own.number if own else 0, active.scores, Scores(candidate, self._context))
+        return gate(shared, own.number if own else 0, active.score, candidate.score)
 
-    def _publish(self, run: Run, candidate: Trained, active: _Active | None) -> Run:
+    def _publish(self, run: Run, candidate: Trained, active: Trained | None) -> Run:
         version = self._models.publish(candidate.model, {"night": run.number, "gate": run.reason or run.gate})
         runs.save_scores(self._db, version, candidate.learned)
         if active and self._models.active() != active.manifest.version:
@@ -280,7 +256,9 @@ class _Trainer:
         return run._replace(version=version, outcome="activated")
 
 
-def _as_resolved(reviewed: Sequence[LabelEvent], labels: Sequence[Label], now: float) -> Iterator[LabelEvent]:
+def _as_resolved(
+    reviewed: Sequence[LabelEvent], labels: Sequence[Resolved], now: float
+) -> Iterator[LabelEvent]:
     """Note in each event what its label counts for, so that no other part has to work that out."""
     by_id = {label.event.id: label for label in labels}
     for event in reviewed:

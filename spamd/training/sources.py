@@ -14,9 +14,8 @@ from pathlib import Path
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError
-from spamd.learning.events import reader_version, record_all
+from spamd.learning.events import LabelReport, LabelResult, reader_version, record_all
 from spamd.learning.outgoing import sent_copy_keys
-from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.traps import trap_folder
 from spamd.logins.freezing import logins_named
 from spamd.logins.limits import SETTLING_DAYS, may_be_a_hijackers
@@ -49,9 +48,7 @@ from spamd.store.logins import standing_of
 from spamd.store.scans import record_scan, scanned_names
 from spamd.users import SITE
 
-Reports = Iterator[tuple[StoredMessage, LabelReport]]
-# The names of what each place held.
-Scan = dict[str, set[str]]
+Reports = Iterable[tuple[StoredMessage, LabelReport]]
 
 
 @dataclass
@@ -109,7 +106,7 @@ class Sources:
         for path in sorted(trap_folder(self.config).glob("*.eml")):
             written = path.stat().st_mtime
             message = StoredMessage(path.name, path.read_bytes(), written, written, arrived=written)
-            self._record(iter([(message, LabelReport("spam", SITE, "quarantine", written))]))
+            self._record([(message, LabelReport("spam", SITE, "quarantine", written))])
             path.unlink()
 
     def _read_path(self, path: Path, kind: Kind, apart: Sequence[Path]) -> None:
@@ -149,7 +146,7 @@ class Sources:
             self.on_message()
 
     def _held_reports(self, known: set[str], found: set[str]) -> Reports:
-        """Unreviewed and trapped mail, and the admin's reviews. Users' are recorded as they are made."""
+        """Yield unreviewed and trapped mail, and the admin's reviews. Users' are recorded at once."""
         for name, kind, arrived, changed, read in Index(self.config).for_training(known):
             report = LabelReport("ham" if kind == "released" else "spam", SITE, "quarantine", changed)
             if kind == "held":
@@ -182,15 +179,17 @@ class Sources:
 
     @contextmanager
     def _scanning(self, folder: Folder, kind: str) -> Iterator[Iterator[StoredMessage]]:
-        """The messages that are new since the last scan."""
-        scan: Scan = {}
+        """Yield the messages that are new since the last scan, and record this scan after them."""
+        scan: dict[str, set[str]] = {}
         purpose = self._purpose(kind)
         yield self._new_messages(folder, purpose, scan)
         with self.db.transaction():
             for place, names in scan.items():
                 record_scan(self.db, place, purpose, names, self.now)
 
-    def _new_messages(self, folder: Folder, purpose: str, scan: Scan) -> Iterator[StoredMessage]:
+    def _new_messages(
+        self, folder: Folder, purpose: str, scan: dict[str, set[str]]
+    ) -> Iterator[StoredMessage]:
         place = os.path.abspath(folder.path)
         known, found = scanned_names(self.db, place, purpose), scan.setdefault(place, set())
         for file in folder.files:
@@ -207,7 +206,7 @@ class Sources:
                 self.report(describe(file.path, error))
             found.add(name)
 
-    def _new_in(self, file: MailFile, purpose: str, scan: Scan) -> Iterator[StoredMessage]:
+    def _new_in(self, file: MailFile, purpose: str, scan: dict[str, set[str]]) -> Iterator[StoredMessage]:
         mbox, known = f"{os.path.abspath(file.path)}/", None
         for message in read_file(file):
             if message.source == file.path:
@@ -220,7 +219,7 @@ class Sources:
             scan.setdefault(mbox, set()).add(name)
 
     def _purpose(self, kind: str) -> str:
-        """With a new reader, mail that is still there is read again."""
+        """Return the name of a scan. It changes with the reader, so that mail is then read again."""
         return " ".join(map(str, (kind, *reader_version(self.config))))
 
 

@@ -6,7 +6,7 @@ from spamd.config.fields import DAY
 from spamd.config.training import TrainingSection
 from spamd.store.events import Authority, LabelEvent
 from spamd.training.context import KnownMessage
-from spamd.training.resolve import Audience, Label
+from spamd.training.resolve import Audience, Resolved
 
 # Age alone never takes a class below this, so a quiet site keeps enough to train and test on.
 KEPT_AT_ANY_AGE = 2000
@@ -14,12 +14,12 @@ _UNLABELLED_DAYS = 90
 
 
 def aged_out(
-    labels: Sequence[Label], mail: Mapping[bytes, KnownMessage], training: TrainingSection, now: float
+    labels: Sequence[Resolved], mail: Mapping[bytes, KnownMessage], training: TrainingSection, now: float
 ) -> set[bytes]:
-    """When there are too many, the larger class gives way, and its autolearn goes first."""
+    """Return the messages to drop. Of too many, the larger class gives way, and its autolearn goes first."""
     oldest = now - training.window_days * DAY
 
-    def worth(label: Label) -> tuple[bool, float]:
+    def worth(label: Resolved) -> tuple[bool, float]:
         counts = label.audience is not Audience.NOBODY and label.event.authority > Authority.AUTOLEARN
         return counts, mail[label.event.identity].arrived
 
@@ -36,8 +36,8 @@ def aged_out(
     return {label.event.identity for label in best} - {event.identity for event in kept}
 
 
-def long_unlabelled(events: Sequence[LabelEvent], labels: Sequence[Label], now: float) -> set[bytes]:
-    """Messages that were forgotten, undone or left pending review, and have had no event for a long time."""
+def long_unlabelled(events: Sequence[LabelEvent], labels: Sequence[Resolved], now: float) -> set[bytes]:
+    """Return the messages that were forgotten, undone or left pending review a long time ago."""
     kept = {label.event.identity for label in labels}
     kept |= {event.identity for event in events if event.recorded >= now - _UNLABELLED_DAYS * DAY}
     return {event.identity for event in events} - kept

@@ -5,7 +5,7 @@ import numpy as np
 from spamd.model import shipped_model
 from spamd.model.formula import conclude
 from spamd.model.members import VOTES, View
-from spamd.training.fit.calibration import OutOfFold, fit_formula
+from spamd.training.fit.calibration import HeldOut, fit_formula
 
 
 def view(headers, text):
@@ -17,7 +17,7 @@ def view(headers, text):
 def fitted_where_headers_part_the_classes():
     dice = np.random.default_rng(0)
     mail = [
-        OutOfFold(view(dice.normal(5 * sign, 0.5), dice.normal(sign, 1)), {}, sign > 0, 1)
+        HeldOut(view(dice.normal(5 * sign, 0.5), dice.normal(sign, 1)), {}, sign > 0, 1)
         for sign in (-1, 1) * 2000
     ]
     return fit_formula(mail, shipped_model().manifest.formula)

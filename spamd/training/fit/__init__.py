@@ -19,15 +19,14 @@ from spamd.model import Manifest, Model, Score, shipped_model
 from spamd.model.ensemble import views_of
 from spamd.model.formula import conclude
 from spamd.model.manifest import Formula, Holdout
-from spamd.model.members import View
+from spamd.model.members import View, Weights
 from spamd.model.shipped import REAL_SHARES
 from spamd.model.signals import signals_of
 from spamd.policy.costs import COSTS, confusion
 from spamd.policy.ranking import auc
-from spamd.training.fit.calibration import OutOfFold, fit_formula
-from spamd.training.fit.examples import Example
+from spamd.training.fit.calibration import HeldOut, fit_formula
+from spamd.training.fit.examples import Example, learned_tokens
 from spamd.training.fit.folds import count_distinct, deal_groups, near_duplicate_groups
-from spamd.training.fit.lone_spam import learned_tokens
 from spamd.training.fit.member_fit import STEPS, fit_members
 from spamd.training.fit.token_matrix import choose_vocabulary, presence_matrix
 
@@ -58,7 +57,7 @@ def _require_both_classes(examples: Sequence[Example]) -> None:
 
 
 def _groups(examples: Sequence[Example], is_spam: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Near-copies share a group, unless a class has too few kinds of mail to fill the folds."""
+    """Group near-duplicates, unless a class has too few kinds of mail to fill the folds."""
     groups = near_duplicate_groups([example.features for example in examples])
     for in_class in (is_spam, ~is_spam):
         if len(np.unique(groups[in_class])) < _FEWEST_KINDS:
@@ -67,7 +66,7 @@ def _groups(examples: Sequence[Example], is_spam: NDArray[np.bool_]) -> NDArray[
 
 
 def _learning_weights(examples: Sequence[Example], groups: NDArray[np.intp]) -> dict[int, float]:
-    """Which examples to learn from, and their weights. Near-copies together count as at most two."""
+    """Return the weight of each example to learn from. Near-duplicates together count as at most two."""
     copies: defaultdict[tuple[int, bool], list[int]] = defaultdict(list)
     for index, (example, group) in enumerate(zip(examples, groups.tolist(), strict=True)):
         copies[group, example.is_spam].append(index)
@@ -79,7 +78,7 @@ def _learning_weights(examples: Sequence[Example], groups: NDArray[np.intp]) -> 
 
 
 def fit(examples: Sequence[Example], now: float, progress: Callable[[float], None] | None = None) -> Fitted:
-    """`examples` are best given oldest first. `progress` hears what share of the work is done."""
+    """Fit a model on examples that come oldest first. `progress` is told what share of the work is done."""
     _require_both_classes(examples)
     is_spam = np.array([example.is_spam for example in examples])
     groups = _groups(examples, is_spam)
@@ -104,9 +103,15 @@ def fit(examples: Sequence[Example], now: float, progress: Callable[[float], Non
         presence_matrix(vocabulary, tokens), is_spam[chosen], weights, fewest, in_header, real_shares, tick
     )
 
+    def table_of(fold: int) -> Weights:
+        table: Weights = inherited.copy()
+        for column, values in members.items():
+            table[:, column] = values[:, fold]
+        return table
+
     views: dict[int, list[View]] = {}
     for fold in range(fold_count):
-        table = members.table(fold, inherited)
+        table = table_of(fold)
         for index in np.flatnonzero(folds == fold).tolist():
             views[index] = views_of(vocabulary, table, examples[index].features)
         tick()
@@ -116,14 +121,14 @@ def fit(examples: Sequence[Example], now: float, progress: Callable[[float], Non
         for index, each in enumerate(examples)
     ]
     mail = [
-        OutOfFold(views[index][0], signals[index], examples[index].is_spam, weight)
+        HeldOut(views[index][0], signals[index], examples[index].is_spam, weight)
         for index, weight in learned.items()
         if examples[index].trusted
     ]
     formula = fit_formula(mail, shipped.manifest.formula)
     held_out = [conclude(formula, views[index], signals[index]) for index in range(len(examples))]
     manifest = _manifest(examples, held_out, formula, now)
-    return Fitted(Model(manifest, vocabulary, members.table(fold_count, inherited)), held_out)
+    return Fitted(Model(manifest, vocabulary, table_of(fold_count)), held_out)
 
 
 def _manifest(examples: Sequence[Example], held_out: list[Score], formula: Formula, now: float) -> Manifest:

@@ -39,7 +39,7 @@ _UNFAMILIAR_SHARE = 0.02
 _ENOUGH_REAL = 100
 
 
-class OutOfFold(NamedTuple):
+class HeldOut(NamedTuple):
     """A message, as seen by members that were fitted without it."""
 
     view: View
@@ -48,7 +48,7 @@ class OutOfFold(NamedTuple):
     weight: float
 
 
-def fit_formula(mail: list[OutOfFold], shipped: Formula) -> Formula:
+def fit_formula(mail: list[HeldOut], shipped: Formula) -> Formula:
     is_spam = np.array([message.is_spam for message in mail])
     weights = _balanced(np.array([message.weight for message in mail]), is_spam)
     votes = [message.view.votes for message in mail]
@@ -100,7 +100,7 @@ def _reading(votes: list[str], coefficients: Vector, handicap: float = 0.0) -> R
 
 
 def _balanced(weights: Vector, is_spam: NDArray[np.bool_]) -> Vector:
-    """The larger class is weighed down: weighing the smaller one up would invent evidence."""
+    """Weigh the larger class down. Weighing the smaller one up would invent evidence."""
     odds = weights[is_spam].sum() / weights[~is_spam].sum()
     factor = np.clip(odds, *_PRIOR_ODDS) / odds
     return weights * np.where(is_spam, min(factor, 1), min(1 / factor, 1))

@@ -26,7 +26,7 @@ _ALL_BINS = (np.arange(_BINS) * ((1 << 32) // _BINS)).astype(np.uint32)
 
 
 def _signature(tokens: Tokens) -> NDArray[np.uint32]:
-    """A MinHash: the lowest token in each range, of the word pairs or, if they are few, of everything."""
+    """Return a MinHash: the lowest token in each range, of the word pairs or, if they are few, of all."""
     if not len(tokens):
         return _ALL_BINS
     positions = tokens.searchsorted(_PAIR_BINS)
@@ -37,12 +37,12 @@ def _signature(tokens: Tokens) -> NDArray[np.uint32]:
 
 
 def near_duplicate_groups(features: Sequence[Features]) -> NDArray[np.intp]:
-    """A number for each message, shared by those that have about two thirds of their text in common."""
+    """Number the messages, alike for those that have about two thirds of their text in common."""
     return _groups(each.tokens for each in features)
 
 
 def count_distinct(features: Sequence[Features]) -> int:
-    """How many groups of near-duplicates there are, whatever numbers and times are filled into them."""
+    """Count the groups of near-duplicates, whatever numbers and times are filled into them."""
     sample = np.sort(np.concatenate([each.tokens for each in features[:: len(features) // _SAMPLE + 1]]))
     recurs = np.zeros(_SLOT_MASK + 1, bool)
     recurs[sample[1:][sample[1:] == sample[:-1]] & _SLOT_MASK] = True
@@ -65,7 +65,7 @@ def _groups(messages: Iterable[Tokens]) -> NDArray[np.intp]:
 
 
 def deal_groups(groups: NDArray[np.intp], is_spam: NDArray[np.bool_], count: int) -> NDArray[np.intp]:
-    """Each message's fold. Groups are dealt out in turn, class by class and the largest first."""
+    """Return each message's fold. Groups are dealt out in turn, class by class and the largest first."""
     sizes = np.bincount(groups)
     mostly_spam = np.bincount(groups, is_spam) * 2 > sizes
     order = np.lexsort((np.random.default_rng(0).random(len(sizes)), -sizes, mostly_spam))

@@ -24,7 +24,7 @@ def fit_combination(
     steps: int,
     tick: Callable[[], None],
 ) -> Matrix:
-    """Minimise |w|²/2 + Σ cost × log loss, for w = Xᵀc. `kernel` multiplies by XXᵀ. Returns c."""
+    """Return the c that minimises |w|²/2 + Σ cost × log loss, for w = Xᵀc. `kernel` multiplies by XXᵀ."""
     target = is_spam[:, None].astype(float)
     combination = margins = direction = direction_margins = last_gradient = np.zeros(costs.shape)
     last_size = np.full(costs.shape[1], np.inf)
@@ -47,7 +47,7 @@ def fit_combination(
 def _line_search(
     margins: Matrix, step: Matrix, target: Matrix, costs: Matrix, start: Matrix, bend: Matrix
 ) -> Matrix:
-    """Newton's method on the step's length, kept inside a bracket so that it cannot overshoot for ever."""
+    """Find the step's length by Newton's method, inside a bracket so that it cannot overshoot for ever."""
     length, low, high = np.zeros_like(start), np.zeros_like(start), np.full_like(start, np.inf)
     pull = costs * step
     for _ in range(6):

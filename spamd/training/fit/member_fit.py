@@ -1,13 +1,12 @@
 """Fits both members for every fold, and for all the mail, in the same passes over the tokens."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_array
 
-from spamd.model.members import LENGTH_FLOOR, Column, Weights
+from spamd.model.members import LENGTH_FLOOR, Column
 from spamd.model.shipped import COMMON_SHARE
 from spamd.training.fit.logistic import Matrix, fit_combination
 
@@ -20,24 +19,6 @@ _COST = 300.0
 _TOO_TELLING = 0.85
 
 PerToken = NDArray[np.float32]  # a row for each token, a column for each fold
-
-
-class Members(NamedTuple):
-    log_odds: PerToken
-    scale_squared: PerToken
-    logistic: PerToken
-    known: NDArray[np.bool_]
-    foreign: NDArray[np.bool_]
-
-    def table(self, fold: int, shipped: Weights) -> Weights:
-        """`shipped` has the shipped weights of the same tokens."""
-        table = shipped.copy()
-        table[:, Column.BAYES] = self.log_odds[:, fold]
-        table[:, Column.LOGISTIC] = self.logistic[:, fold]
-        table[:, Column.SCALE_SQUARED] = self.scale_squared[:, fold]
-        table[:, Column.KNOWN] = self.known[:, fold]
-        table[:, Column.FOREIGN] = self.foreign[:, fold]
-        return table
 
 
 def decisive_log_odds(in_spam: PerToken, in_ham: PerToken) -> PerToken:
@@ -60,10 +41,11 @@ def fit_members(
     in_header: NDArray[np.bool_],
     real_shares: NDArray[np.float32],
     tick: Callable[[], None],
-) -> Members:
-    """`weights` is 0 where a fold holds a message out. Each class counts the same, however large it is.
+) -> dict[Column, PerToken | NDArray[np.bool_]]:
+    """Return the site's columns of the table of weights. Each class counts the same, however large it is.
 
-    `real_shares` is how common each token is in real mail elsewhere. The matrix is used up.
+    `weights` is 0 where a fold holds a message out, and `real_shares` is how common each token is in real
+    mail elsewhere. The matrix is used up.
     """
     spam, ham = weights * is_spam[:, None], weights * ~is_spam[:, None]
     spam_total, ham_total = (np.maximum(side.sum(0), 1e-9).astype(np.float32) for side in (spam, ham))
@@ -100,4 +82,10 @@ def fit_members(
 
     costs = _COST * weights * size / np.where(is_spam[:, None], spam_total, ham_total)
     logistic = token_weights(fit_combination(kernel, is_spam, costs, STEPS, tick))
-    return Members(log_odds, scale_squared, logistic, known, foreign)
+    return {
+        Column.BAYES: log_odds,
+        Column.LOGISTIC: logistic,
+        Column.SCALE_SQUARED: scale_squared,
+        Column.KNOWN: known,
+        Column.FOREIGN: foreign,
+    }

@@ -30,7 +30,7 @@ def choose_vocabulary(messages: Sequence[Tokens], shipped: Tokens) -> tuple[Voca
 
 
 def _occurring(everything: Tokens, times: int) -> Tokens:
-    """The tokens that stand at least so many times in a sorted array."""
+    """Return the tokens that stand at least so many times in a sorted array."""
     span = max(len(everything) - times + 1, 0)
     wanted = everything[:span] == everything[times - 1 :]
     wanted[1:] &= everything[1:span] != everything[: max(span - 1, 0)]
@@ -39,7 +39,7 @@ def _occurring(everything: Tokens, times: int) -> Tokens:
 
 
 def presence_matrix(vocabulary: Vocabulary, messages: Sequence[Tokens]) -> csr_array:
-    """Two rows for each message, its header and then its body, with a 1 in the column of each known token."""
+    """Return two rows for each message, its header and its body, with a 1 for each known token."""
     columns, lengths = [], []
     for start in range(0, len(messages), _MESSAGES_PER_BATCH):
         batch = messages[start : start + _MESSAGES_PER_BATCH]
