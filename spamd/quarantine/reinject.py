@@ -52,6 +52,10 @@ _QUEUE_ID = re.compile(r"(?<=queued as )\w+|(?<=OK id=)[\w-]+|\w+(?= Message acc
 _HOST_NAME = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.-]{0,252}")
 
 
+class MtaError(TemporaryError):
+    """The MTA could not be given the message."""
+
+
 class Reply(NamedTuple):
     code: int
     text: str
@@ -116,7 +120,7 @@ def write_for_delivery(
 def send(
     config: Config, sender: str, recipients: Sequence[str], message: BinaryIO, origin: Record | None = None
 ) -> Handover:
-    """Send from the file's present position. Raise TemporaryError only if nobody can have got the message."""
+    """Send from the file's present position. Raise MtaError only if nobody can have got the message."""
     start = message.tell()
     handover, unwelcome = _session(config, sender, recipients, message, origin)
     if unwelcome:
@@ -287,7 +291,7 @@ def _session(
                 with suppress(OSError):
                     smtp.quit()
         except OSError as error:
-            raise TemporaryError(
+            raise MtaError(
                 f"cannot hand mail to the MTA at {address} (quarantine.smtp): {error.strerror or error}. "
                 "Is it running, with the listener that `spamdctl setup` prints?"
             ) from None

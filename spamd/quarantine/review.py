@@ -92,7 +92,7 @@ def release(
 ) -> Release:
     """Deliver a message to those who have not been sent it, and with `again` to those who may have been.
 
-    Raise TemporaryError, and change nothing, if the MTA cannot be reached.
+    Raise MtaError, and change nothing, if the MTA cannot be reached.
     """
     with _reviewing(config, message_id, owner, by_staff) as request:
         return _release(request, again)
@@ -198,9 +198,11 @@ def confirm(
         request.case.save()
 
 
-def undo_confirmation(config: Config, message_id: str, owner: str | None = None) -> bool:
+def undo_confirmation(
+    config: Config, message_id: str, owner: str | None = None, by_staff: bool = False
+) -> bool:
     """Return whether there was one to undo. The admin and each owner take back only their own."""
-    with _reviewing(config, message_id, owner) as request:
+    with _reviewing(config, message_id, owner, by_staff) as request:
         case, review = request.case, request.case.review
         if owner is None and review.verdict is State.confirmed:
             request.learn("forget", [SITE])

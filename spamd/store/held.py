@@ -20,8 +20,8 @@ _PARTS = ("held_files", "held_recipients", "held_senders", "held_reviewers")
 _ROWS_A_QUERY = 500
 # So many messages of one sender or owner are not sorted. A page of them is soon found among all, in order.
 BROAD = 100_000
-# A message that one reader of a shared address has confirmed is confirmed for that reader.
-_STATE_FOR_OWNER = """CASE WHEN r.state IN ('held', 'rejected', 'releasing') AND EXISTS (
+# What an owner has confirmed is confirmed for that owner, even if others share it or it has been delivered.
+_STATE_FOR_OWNER = """CASE WHEN r.state <> 'confirmed' AND EXISTS (
     SELECT 1 FROM held_reviewers c
     WHERE c.message = r.message AND c.owner = %(owner)s AND c.review = 'confirmed'
 ) THEN 'confirmed' ELSE r.state END"""
@@ -449,7 +449,7 @@ def matching(
                 ORDER BY r.message, r.recipient_index""",
             {"owner": selection.owner},
         ):
-            recipients[serial][recipient] = own_state if own else state
+            recipients[serial][recipient] = own_state if own and state != "released" else state
             if own:
                 own_states[serial].add(own_state)
         for serial in filter(messages.__contains__, serials):

@@ -30,7 +30,7 @@ LOCK_SECONDS = 3.0
 # A domain's staff are refused every route that is not known to keep to their domain.
 _DOMAIN_ENDPOINTS = {
     *("staff.lists", "staff.change_list", "staff.logins", "staff.change_login"),
-    *("staff.campaigns", "staff.log", "staff.sign_out"),
+    *("staff.campaigns", "staff.working", "staff.log", "staff.sign_out"),
 }
 
 

@@ -2,17 +2,20 @@
 
 import logging
 import re
+import secrets
+import time
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from pathlib import Path
 from wsgiref.types import StartResponse, WSGIEnvironment
 from zlib import crc32
 
-from flask import Flask, g, make_response, render_template, request, url_for
+from flask import Flask, g, make_response, render_template, request
 from markupsafe import Markup
 from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
+from spamd import translation
 from spamd.cluster.fetching import fetch_if_unattended
 from spamd.config import Config
 from spamd.engine.reasons import meaning_of
@@ -20,8 +23,8 @@ from spamd.errors import NoInputError, SpamdError, TemporaryError
 from spamd.quarantine import display
 from spamd.quarantine.links import RefusedLinkError
 from spamd.text import printable
-from spamd.web import access, languages, listing, message, notices, overview, signin, staff, user
-from spamd.web.actions import MailServerError
+from spamd.translation import N_, _
+from spamd.web import access, jobs, languages, listing, message, notices, overview, signin, staff, user
 from spamd.web.listing import counted
 
 log = logging.getLogger("spamd.web")
@@ -36,24 +39,34 @@ HEADERS = {
 }
 LARGEST_REQUEST = 64 << 10
 _FAILURES = {
-    400: ("That did not work", "The form was too old, or did not come from this page. Nothing was changed."),
-    403: ("Not with this link", "Your link does not allow that. Nothing was changed."),
-    404: ("Not found", "There is nothing at this address. If it was a message, it may have been deleted."),
-    405: ("That did not work", "This address cannot be opened in that way. Nothing was changed."),
-    413: ("That was too much", "The form was too large. Nothing was changed."),
-    500: ("Something went wrong", "No mail is lost. If it happens again, tell your mail administrator."),
+    400: (
+        N_("That did not work"),
+        N_("The form was too old, or did not come from this page. Nothing was changed."),
+    ),
+    403: (N_("Not with this link"), N_("Your link does not allow that. Nothing was changed.")),
+    404: (
+        N_("Not found"),
+        N_("There is nothing at this address. If it was a message, it may have been deleted."),
+    ),
+    405: (N_("That did not work"), N_("This address cannot be opened in that way. Nothing was changed.")),
+    413: (N_("That was too much"), N_("The form was too large. Nothing was changed.")),
+    500: (
+        N_("Something went wrong"),
+        N_("No mail is lost. If it happens again, tell your mail administrator."),
+    ),
+    503: (N_("The database is busy"), N_("No mail is lost. Try again in a minute.")),
 }
 _REFUSED_LINKS = {
-    "invalid": "That link is not complete, or not one of ours.",
-    "expired": "That link has expired.",
-    "revoked": "That link has been withdrawn.",
+    "invalid": N_("That link is not complete, or not one of ours."),
+    "expired": N_("That link has expired."),
+    "revoked": N_("That link has been withdrawn."),
 }
 
 
 def create_app(current_config: Callable[[], Config]) -> Flask:
     app = Flask(__name__)
     app.config.update(MAX_CONTENT_LENGTH=LARGEST_REQUEST)
-    app.extensions.update(link_mailer=signin.LinkMailer(), counts=overview.Counts())
+    app.extensions.update(link_mailer=signin.LinkMailer(), counts=overview.Counts(), jobs=jobs.Jobs())
     app.wsgi_app = _under_prefix(app.wsgi_app, current_config)  # type: ignore[method-assign, assignment]
     app.before_request(lambda: setattr(g, "config", current_config()))
     app.before_request(lambda: fetch_if_unattended(g.config) if request.endpoint != "static" else None)
@@ -65,10 +78,17 @@ def create_app(current_config: Callable[[], Config]) -> Flask:
     languages.install(app)
     app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
     app.jinja_env.filters.update(
-        when=_when, line=printable, prose=display.prose, counted=counted, number="{:,}".format
+        when=_when,
+        line=printable,
+        named=notices.named,
+        prose=display.prose,
+        counted=counted,
+        number=translation.number,
+        day=translation.day,
     )
     app.jinja_env.globals.update(
         BOXES=listing.BOXES,
+        MOST_SELECTED=listing.MOST_SELECTED,
         meaning_of=meaning_of,
         STYLE_VERSION=crc32(Path(__file__).with_name("static").joinpath("style.css").read_bytes()),
         argument=listing.argument,
@@ -76,8 +96,12 @@ def create_app(current_config: Callable[[], Config]) -> Flask:
         box=listing.box,
         deletion_times_of=listing.deletion_times_of,
         flags_of=message.flags_of,
+        is_delivered=listing.is_delivered,
+        is_ticked=listing.is_ticked,
+        now=time.time,
+        random_name=secrets.token_hex,
         take_notices=notices.take_notices,
-        this_page=_this_page,
+        this_page=listing.this_page,
         view=listing.view,
     )
     for name in app.jinja_env.list_templates():
@@ -113,34 +137,30 @@ def _finish(response: Response) -> Response:
 def _failure(error: Exception) -> Response:
     if isinstance(error, access.SignedOutError | RefusedLinkError):
         return _signed_out(error if isinstance(error, RefusedLinkError) else None)
-    if isinstance(error, MailServerError):
-        before = f"{counted(error.delivered)} got through first. The rest" if error.delivered else "The mail"
-        text = f"{before} is still held, and nothing is lost. Try again in a few minutes."
-        return _page(503, "The mail server is not answering", text)
-    if isinstance(error, HTTPException | NoInputError):
-        status = error.code or 500 if isinstance(error, HTTPException) else 404
-        return _page(status, *_FAILURES.get(status, _FAILURES[400]))
+    if isinstance(error, HTTPException):
+        return _page(error.code or 500)
+    if isinstance(error, NoInputError):
+        return _page(404)
     if not isinstance(error, SpamdError | OSError):
         log.error("%s failed", request.endpoint, exc_info=error)
-        return _page(500, *_FAILURES[500])
+        return _page(500)
     log.error("%s: %s", request.endpoint, printable(str(error), 1000))
     cause = str(error) if "viewer" in g and not g.viewer.owner else ""
-    if isinstance(error, TemporaryError):
-        return _page(503, "The database is busy", "No mail is lost. Try again in a minute.", cause)
-    return _page(500, *_FAILURES[500], cause)
+    return _page(503 if isinstance(error, TemporaryError) else 500, cause)
 
 
 def _signed_out(refusal: RefusedLinkError | None) -> Response:
     is_link = request.endpoint == "signin.open_link"
-    problem = (_REFUSED_LINKS[refusal.why] if is_link else "Your visit has ended.") if refusal else ""
+    problem = (_(_REFUSED_LINKS[refusal.why]) if is_link else _("Your visit has ended.")) if refusal else ""
     if request.method == "POST":
-        problem = "Your visit has ended, so nothing was changed."
+        problem = _("Your visit has ended, so nothing was changed.")
     if request.blueprint == "staff" or (refusal and is_link and refusal.role != "user"):
         return make_response(render_template("staff_signin.html", problem=problem), 403)
     return signin.form(200 if request.endpoint == "user.mail" else 403, problem)
 
 
-def _page(status: int, title: str, text: str, cause: str = "") -> Response:
+def _page(status: int, cause: str = "") -> Response:
+    title, text = map(_, _FAILURES.get(status, _FAILURES[400]))
     response = make_response(render_template("failure.html", title=title, text=text, cause=cause), status)
     if status == 503:
         response.headers["Retry-After"] = "60"
@@ -149,14 +169,7 @@ def _page(status: int, title: str, text: str, cause: str = "") -> Response:
 
 def _when(moment: float | datetime) -> Markup:
     at = datetime.fromtimestamp(moment.timestamp() if isinstance(moment, datetime) else moment)
-    today = date.today()
-    day = {0: "Today", 1: "Yesterday"}.get((today - at.date()).days) or f"{at.day} {at:%b}"
-    year = "" if (today - at.date()).days < 300 else f" {at.year}"
+    age = (date.today() - at.date()).days
+    day = {0: _("Today"), 1: _("Yesterday")}.get(age) or translation.day(at, with_year=age >= 300)
     exact = at.astimezone().isoformat(timespec="seconds")
-    return Markup('<time datetime="{0}" title="{0}">{1}{2}, {3:%H:%M}</time>').format(exact, day, year, at)
-
-
-def _this_page(**changes: object) -> str:
-    """With the same search."""
-    kept = {name: listing.argument(name) or None for name in (*listing.VIEW, "who", "id")}
-    return url_for(request.endpoint or "", **(kept | changes))  # type: ignore[arg-type]
+    return Markup('<time datetime="{0}" title="{0}">{1}, {2:%H:%M}</time>').format(exact, day, at)

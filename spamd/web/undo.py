@@ -1,35 +1,41 @@
-"""The Undo button."""
+"""The Undo button. It takes back the viewer's own batch in the log, but nothing that has changed since."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import cast
 
 from flask import request
 from werkzeug import Response
 
-from spamd.policy import preferences
+from spamd.engine.forecast import Forecast
 from spamd.store import web
 from spamd.store.database import reading
 from spamd.store.lists import Kind
 from spamd.store.web import LogEntry
+from spamd.translation import _
+from spamd.web import jobs, senders
 from spamd.web.access import LOCK_SECONDS, config, viewer
-from spamd.web.actions import take_back
+from spamd.web.actions import Batch
 from spamd.web.journal import Journal, mark
-from spamd.web.listing import back_to, counted
-from spamd.web.notices import Notice
-from spamd.web.senders import add_to_list, listed_names, lists_now
+from spamd.web.listing import back_to
+from spamd.web.notices import Notice, collected, named
 
 # The list that an entry is on after each action.
-_LIST_AFTER = {"allowed": "allow", "blocked": "block", "unlisted": ""}
+_LIST_AFTER = {"allowed": "allow", "blocked": "block", "unlisted": None}
 
 
 def undo() -> Response:
     page = ".lists" if request.form.get("back") == "lists" else ".mail"
-    return back_to(page, _undo(request.form.get("batch", "")))
+
+    def work() -> Response:
+        notices = collected(_undo(request.form.get("batch", "")))
+        return back_to(page, notices or [Notice("problem", _("There was nothing left to undo."))])
+
+    return jobs.run(work)
 
 
-def _undo(batch: str) -> list[Notice]:
-    """Only the viewer's own, and nothing that has been changed again since."""
+def _undo(batch: str) -> Iterator[Notice]:
     grant, journal = viewer().grant, Journal()
     with reading(config(), LOCK_SECONDS) as db:
         done = [
@@ -37,34 +43,41 @@ def _undo(batch: str) -> list[Notice]:
             for entry in (web.log_batch(db, batch) if batch.isalnum() else ())
             if (entry.role, entry.actor, entry.state) == (grant.title, grant.name, "done")
         ]
-    unmarked = [entry for entry in done if entry.action == "confirmed" and take_back(journal, entry.message)]
-    mark(unmarked, "undone")
-    changes = [entry for entry in done if entry.action in _LIST_AFTER]
-    restored = _restore_lists(journal, changes) if changes else []
-    said = [f"{counted(len(unmarked))} no longer marked as spam"] if unmarked else []
-    said += [f"the lists are as they were for {listed_names(restored, 'senders')}"] if restored else []
-    if not said:
-        return [Notice("problem", "There was nothing left to undo.")]
-    stays = " What was delivered stays delivered." * any(entry.action == "released" for entry in done)
-    return [Notice("done", f"Undone: {', and '.join(said)}.{stays}")]
+    if marks := [entry for entry in done if entry.action == "confirmed"]:
+        yield from _unmark(marks, journal)
+    if changes := [entry for entry in done if entry.action in _LIST_AFTER]:
+        yield from _restore_lists(changes, journal)
+        if any(entry.action == "released" for entry in done):
+            yield Notice("done", _("What was delivered stays delivered."))
 
 
-def _restore_lists(journal: Journal, changes: Sequence[LogEntry]) -> list[str]:
+def _unmark(marks: Sequence[LogEntry], journal: Journal) -> Iterator[Notice]:
+    """One batch marks mail for one owner."""
+    batch = Batch(
+        [entry.message for entry in marks], viewer().owner or marks[0].about or viewer().scope, journal
+    )
+    try:
+        yield from batch.unmark()
+    finally:
+        unmarked = {entry.id for entry in batch.results["unmarked"]}
+        mark([entry for entry in marks if entry.message in unmarked], "undone")
+
+
+def _restore_lists(changes: Sequence[LogEntry], journal: Journal) -> Iterator[Notice]:
     """One batch changes one owner's lists."""
-    owner = changes[0].about
-    if viewer().owner and owner != viewer().account:
-        return []
-    now, by_previous = lists_now(owner), defaultdict(list)
+    owner, me = changes[0].about, viewer()
+    if not (owner == me.account if me.owner else me.may_manage(owner)):
+        return
+    now, by_previous = senders.stored_kinds(owner), defaultdict(list)
     for change in changes:
-        if now.get(change.detail, "") == _LIST_AFTER[change.action]:
+        if now.get(change.detail) == _LIST_AFTER[change.action]:
             by_previous[change.previous].append(change)
     for previous, alike in by_previous.items():
-        entries = [change.detail for change in alike]
-        if previous:
-            add_to_list(cast(Kind, previous), entries, owner, journal)
-        else:
-            kind = cast(Kind, now[entries[0]])
-            with journal.doing(*(journal.entry("unlisted", "", owner, entry, kind) for entry in entries)):
-                preferences.remove_entries(config(), kind, entries, owner)
+        senders.put(cast(Kind | None, previous or None), [change.detail for change in alike], owner, journal)
         mark(alike, "undone")
-    return [change.detail for alike in by_previous.values() for change in alike]
+    if entries := [change.detail for alike in by_previous.values() for change in alike]:
+        text = _("Your lists are as they were for %(senders)s.", senders=named(entries))
+        for_staff = f"The lists of {senders.owner_in_words(owner)} are as they were for {named(entries)}."
+        yield Notice("done", text if me.owner else for_staff)
+        with closing(Forecast(config(), owner)) as forecast:
+            yield from senders.fates(forecast, entries)

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from babel.numbers import format_percent
 from flask import Blueprint, abort, render_template, request
 from msgspec.structs import replace
 from werkzeug import Response
@@ -15,35 +16,35 @@ from spamd.quarantine.display import preview_of
 from spamd.quarantine.index import Selection
 from spamd.quarantine.preview import hazards
 from spamd.recipients import Directory
-from spamd.web import access, actions, listing, senders, signin, undo
+from spamd.translation import N_, _, current
+from spamd.web import access, actions, jobs, listing, senders, signin, undo
 from spamd.web.access import config, viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import index
 from spamd.web.message import sender_of, why_held
-from spamd.web.notices import Notice
+from spamd.web.notices import Notice, named
 
 pages = Blueprint("user", __name__)
 pages.before_request(lambda: access.admit("user"))
 pages.add_url_rule("/undo", view_func=undo.undo, methods=["POST"])
+pages.add_url_rule("/working/<name>", view_func=jobs.working)
 pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
 
+_MOST_ADDRESSES = 12
 _PROFILES: dict[ProfileName, tuple[str, str]] = {
-    "cautious": ("Cautious", "More spam gets through, and real mail is least at risk."),
-    "average": ("Balanced", "Right for most people."),
-    "aggressive": ("Strict", "Less spam gets through, and real mail is caught more often."),
+    "cautious": (N_("Cautious"), N_("More spam gets through, and real mail is least at risk.")),
+    "average": (N_("Balanced"), N_("Right for most people.")),
+    "aggressive": (N_("Strict"), N_("Less spam gets through, and real mail is caught more often.")),
 }
-# By the least λ.
-_CERTAINTIES = (
-    (500, "Almost certain spam"),
-    (50, "Very likely spam"),
-    (4, "Likely spam"),
-    (0, "Possible spam"),
-)
-_DONE = {"tag": "is delivered with a spam mark", "quarantine": "is held here", "reject": "is refused"}
+_STEPS = {
+    Action.TAG: N_("If the filter is %(percent)s sure, it marks mail as spam."),
+    Action.QUARANTINE: N_("If it is %(percent)s sure, it holds the mail here."),
+    Action.REJECT: N_("If it is %(percent)s sure, it refuses the mail."),
+}
 _FREQUENCIES = {
-    "daily": ("Every day", "Only on days when something new was held."),
-    "weekly": ("Every week", "One list for the whole week."),
-    "never": ("Never", "Mail is still held, and may be deleted unseen unless you look here."),
+    "daily": (N_("Every day"), N_("Only on days when something new was held.")),
+    "weekly": (N_("Every week"), N_("One list for the whole week.")),
+    "never": (N_("Never"), N_("Mail is still held, and may be deleted unseen unless you look here.")),
 }
 
 
@@ -69,7 +70,7 @@ def review() -> Response:
 
 @pages.get("/mail/<message_id>")
 def message(message_id: str) -> str:
-    entry = listing.entry_or_404(message_id)
+    entry = listing.entry_of(message_id, viewer().owner)
     Journal().note("viewed", entry.id)
     held = index().message(entry.id)
     return render_template(
@@ -95,22 +96,21 @@ def change_list() -> Response:
 
 @pages.get("/settings")
 def settings() -> str:
-    current = preferences.profile_of(config(), _account())
     permitted = _permitted_profiles()
     with closing(Directory(config())) as directory:
         addresses = directory.addresses(_user()) if viewer().owner == _user() else ()
     return render_template(
         "settings.html",
-        profile=current,
+        profile=preferences.profile_of(config(), _account()),
         profiles={
-            name: (title, f"{advice} {_in_plain_words(name)}")
+            name: (_(title), f"{_(advice)} {_in_plain_words(name)}")
             for name, (title, advice) in _PROFILES.items()
             if name in permitted
         },
         may_choose=len(permitted) > 1,
         frequency=digest.frequency_of(config(), _user()),
-        frequencies=_FREQUENCIES if config().quarantine.digest else {},
-        addresses=addresses or [viewer().name],
+        frequencies={name: list(map(_, words)) for name, words in _FREQUENCIES.items()},
+        addresses=named(addresses or [viewer().name], _MOST_ADDRESSES),
     )
 
 
@@ -125,16 +125,15 @@ def _given_profile() -> ProfileName:
 
 
 def _in_plain_words(profile: ProfileName) -> str:
-    """From the site's own thresholds, which may not be the usual ones."""
-    harshest = Action(config().policy.harshest_action)
-    steps = {
-        next(words for least, words in _CERTAINTIES if cost >= least): _DONE[
-            mildest(Action(action), harshest)
-        ]
-        for action, cost in config().profiles.named(profile).in_use().items()
-    }
-    first_of_each = {done: words for words, done in reversed(steps.items())}
-    return " ".join(f"{words} {done}." for done, words in reversed(first_of_each.items()))
+    """Say when a profile acts, by the site's own thresholds."""
+    harshest, costs = Action(config().policy.harshest_action), dict[Action, float]()
+    for action, cost in config().profiles.named(profile).in_use().items():
+        costs.setdefault(mildest(Action(action), harshest), cost)
+    return " ".join(_(_STEPS[action], percent=_percent(cost / (1 + cost))) for action, cost in costs.items())
+
+
+def _percent(share: float) -> str:
+    return format_percent(round(share, 6), locale=current().locale, decimal_quantization=False)
 
 
 @pages.post("/settings")
@@ -152,4 +151,4 @@ def change_settings() -> Response:
     if frequency and frequency != digest.frequency_of(config(), _user()):
         with journal.doing(journal.entry("chose digest", "", account, frequency)):
             digest.set_frequency(config(), _user(), frequency)
-    return listing.back_to(".settings", [Notice("done", "Your settings are saved.")])
+    return listing.back_to(".settings", [Notice("done", _("Your settings are saved."))])

@@ -9,6 +9,7 @@ from selectolax.lexbor import LexborHTMLParser
 from spamd.config import load_config
 from spamd.quarantine import links
 from spamd.store.database import writing
+from spamd.web import jobs
 from spamd.web.app import create_app
 from tests.quarantine.conftest import aliases, config, hold, learned, listed, lose_last_reply, mta  # noqa: F401
 
@@ -57,6 +58,7 @@ def compiled_templates(tmp_path_factory):
 @pytest.fixture
 def app(site, config, compiled_templates, monkeypatch):  # noqa: F811
     monkeypatch.setattr(Flask, "jinja_options", {"bytecode_cache": compiled_templates})
+    monkeypatch.setattr(jobs, "WAIT_SECONDS", 600)
     loaded = {}
 
     def current():

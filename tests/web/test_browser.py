@@ -128,7 +128,9 @@ def test_from_the_digest_to_the_inbox(world, page):
     expect(page.locator("main")).to_contain_text(re.compile("Why it was held.*spam.*shop@example.com", re.S))
     assert BOB not in page.content()
     press(page, "Deliver it and always allow the sender")
-    expect(page.get_by_role("status")).to_contain_text(["to your inbox", "is now always allowed"])
+    expect(page.get_by_role("status")).to_contain_text(
+        re.compile("to your inbox.*will reach the inbox", re.S)
+    )
     (released,) = world.mta.delivered()
     assert (b"Quokka" in released, b"X-Spam-Flag" in released, world.mta.delivered(BOB)) == (True, False, [])
     world.mta.clear()
@@ -204,8 +206,8 @@ def test_search_paging_a_safe_preview_and_clear_failures(world, page):
     expect(page.locator(".mail-text *")).to_have_count(0)
     with writing(world.config) as db, db.transaction():
         press(page, "It is spam")
-    expect(page.get_by_role("heading")).to_have_text("The database is busy")
-    page.get_by_role("link", name="Back to the held mail").click()
+    expect(page.get_by_role("alert")).to_contain_text("The database is busy")
+    page.goto(world.base)
     expect(page.locator("main")).to_contain_text("26 messages")
 
     world.site.configure(quarantine={"digest": True})
@@ -242,11 +244,11 @@ def test_the_admin_releases_what_a_user_cannot_even_after_the_mail_server_was_do
         press(page, "Deliver it")
     finally:
         world.mta.start()
-    expect(page.get_by_role("heading")).to_have_text("The mail server is not answering")
+    expect(page.get_by_role("alert")).to_contain_text("The mail server is not answering")
     page.goto(f"{world.base}/admin/mail/{held}")
     press(page, "Deliver it")
     assert b"Payroll" in world.mta.delivered(BOB)[0]
-    page.get_by_role("link", name="Log").click()
+    page.get_by_role("link", name="Log", exact=True).click()
     expect(page.locator("tbody tr").first).to_contain_text(f"Released {held}")
 
 

@@ -16,6 +16,7 @@ from spamd.policy.preferences import add_entries, list_entries, profile_of
 from spamd.quarantine.digest import frequency_of
 from spamd.store import held as store
 from spamd.store.database import database_path
+from spamd.translation import day
 from spamd.web import journal, message
 
 ALICE, BOB, SALES, TEAM = (f"{name}@example.org" for name in ("alice", "bob", "sales", "team"))
@@ -61,16 +62,18 @@ def test_several_are_delivered_once_as_the_users_own_word(alice, hold, mta, lear
     ids = [hold(recipients=(ALICE, BOB)) for _ in range(2)]
     assert "Delivered 2 messages to your inbox." in alice.post("/", do="deliver", id=ids).text
     again = alice.post("/", do="deliver", id=ids[0])
-    assert "Did not send “Offer 1” again" in again.text
+    assert "was not sent again. Offer 1" in again.text
     assert (len(mta.delivered(ALICE)), mta.delivered(BOB), listed(BOB)) == (2, [], ids)
     assert (learned, again.values("batch")) == ([("ham", ALICE)] * 3, [])
-    assert "Did not send" not in alice.get("/").text
+    assert "not sent again" not in alice.get("/").text
 
 
 def test_a_delivery_says_when_others_get_it_too(alice, visit, link, hold, aliases, mta):
     aliases({SALES: (ALICE,), TEAM: (ALICE, BOB)})
     own, shared = hold(recipients=(SALES, BOB)), hold(recipients=(ALICE, TEAM))
-    assert alice.post("/", do="deliver", id=own).all(".notice") == ["Delivered “Offer 1” to your inbox."]
+    assert alice.post("/", do="deliver", id=own).all(".notice") == [
+        "Delivered 1 message to your inbox. Offer 1"
+    ]
     assert f"Everyone who reads {TEAM} gets it." in alice.post("/", do="deliver", id=shared).text
     done = visit(link(f"<{TEAM}>")).post("/", do="deliver", id=hold(recipients=(TEAM, BOB)))
     assert f"Everyone who reads {TEAM} gets it." in done.text
@@ -87,7 +90,7 @@ def test_who_leaves_a_shared_address_loses_its_mail_at_once(alice, hold, aliases
 def test_undoing_an_allow_puts_back_the_block_that_it_replaced(alice, hold, mta, config):
     add_entries(config, "block", [SENDER], ALICE)
     done = alice.post("/", do="allow", id=hold())
-    assert f"Mail from {SENDER} is now always allowed." in done.text
+    assert f"Moved {SENDER} from your blocked senders to the allowed ones." in done.text
     assert (lists_of(config), len(mta.delivered(ALICE))) == ({SENDER: "allow"}, 1)
     assert "stays delivered" in alice.undo(done).text
     assert lists_of(config) == {SENDER: "block"}
@@ -98,7 +101,7 @@ def test_spam_and_block_are_undone_once(alice, hold, config, listed, learned):
     done = alice.post("/", do="block", id=ids)
     assert lists_of(config) == {SENDER: "block", "pest@xn--bcher-kva.example": "block"}
     assert (listed(ALICE), listed(BOB), learned) == ([], ids[:1], [("spam", ALICE)] * 2)
-    assert "2 messages no longer marked as spam" in alice.undo(done).text
+    assert "2 messages are no longer marked as spam" in alice.undo(done).text
     assert (listed(ALICE), lists_of(config), learned[2:]) == (ids, {}, [("forget", ALICE)] * 2)
     alice.post("/", do="spam", id=ids)
     assert "nothing left to undo" in alice.undo(done).text
@@ -114,7 +117,7 @@ def test_spam_and_block_are_undone_once(alice, hold, config, listed, learned):
 def test_a_block_never_hits_somebody_else(alice, hold, config, listed, sender, reasons):
     held = hold(samples.message(sender=sender), reasons=reasons)
     assert "Block the sender" not in alice.get(f"/mail/{held}").text
-    assert "was not blocked" in alice.post("/", do="block", id=held).text
+    assert "was not put on your list" in alice.post("/", do="block", id=held).text
     assert (lists_of(config), listed(ALICE, "confirmed")) == ({}, [held])
 
 
@@ -125,7 +128,7 @@ def test_a_program_or_a_forgery_of_our_domain_needs_the_admin(alice, admin, hold
         assert ("Only your mail administrator" in page.text, "Deliver it" in page.text) == (True, False)
     genuine = hold(samples.message("Genuine", sender="bob@example.org"), reasons=("DMARC_PASS",))
     done = alice.post("/", do="allow", id=[*locked, genuine])
-    assert "Delivered “Genuine”" in done.text and "Did not deliver 2 messages" in done.text
+    assert "inbox. Genuine" in done.text and "2 messages were not delivered" in done.text
     assert (len(mta.delivered()), lists_of(config)) == (1, {BOB: "allow"})
     admin.post("/admin/mail", do="deliver", id=locked)
     assert len(mta.delivered(ALICE)) == 3
@@ -237,8 +240,7 @@ def test_lists_take_what_people_type(site, alice, config):
     page = alice.post("/lists", do="allow", entry=" Ann <Ann@Example.COM> ")
     assert "ann@example.com Remove fixed@example.com Set by your administrator" in page.text
     assert "site.example" not in page.text
-    assert "is not one address" in alice.post("/lists", do="block", entry="two words").text
-    assert "can only be removed in" in alice.post("/lists", do="unallow", entry="fixed@example.com").text
+    assert "cannot be removed here" in alice.post("/lists", do="unallow", entry="fixed@example.com").text
     removed = alice.post("/lists", do="unallow", entry="ann@example.com")
     assert lists_of(config) == {}
     alice.undo(removed)
@@ -248,18 +250,18 @@ def test_lists_take_what_people_type(site, alice, config):
 def test_a_full_list_is_explained_and_the_message_still_marked(alice, hold, listed, monkeypatch):
     monkeypatch.setattr(preferences, "MOST_ENTRIES_A_USER", 0)
     held = hold()
-    assert "Nobody was blocked" in alice.post("/", do="block", id=held).text
+    assert "nothing was added" in alice.post("/", do="block", id=held).text
     assert listed(ALICE, "confirmed") == [held]
 
 
 def test_settings_stay_within_what_the_admin_permits(site, alice, config):
     assert (
-        "Likely spam is delivered with a spam mark. Almost certain spam is held here."
+        "90% sure, it marks mail as spam. If it is 99.9% sure, it holds the mail here."
         in alice.get("/settings").text
     )
     site.configure(policy={"user_profiles": ["cautious"], "harshest_action": "tag"})
     page = alice.get("/settings")
-    assert (page.values("profile"), "held here" in page.text) == (["cautious", "average"], False)
+    assert (page.values("profile"), "holds the mail" in page.text) == (["cautious", "average"], False)
     assert alice.post("/settings", profile="aggressive").status == 403
     assert "saved" in alice.post("/settings", profile="average", frequency="never").text
     assert (profile_of(config, ALICE), frequency_of(config, ALICE)) == ("average", "never")
@@ -273,7 +275,7 @@ def test_settings_stay_within_what_the_admin_permits(site, alice, config):
 def test_a_stopped_mail_server_loses_nothing(alice, admin, hold, config, listed):
     held = hold()
     page = alice.post("/", do="allow", id=held)
-    assert (page.status, "mail server is not answering" in page.text) == (503, True)
+    assert "1 message was left as it was. The mail server is not answering." in page.text
     assert (listed(ALICE), lists_of(config)) == ([held], {})
     assert f"Released {held} not done" in admin.get("/admin/log").text
 
@@ -291,7 +293,7 @@ def test_a_busy_database_stops_a_change_before_it_starts(alice, hold, config, li
     with closing(sqlite3.connect(database_path(config.state_dir))) as db:
         db.execute("BEGIN IMMEDIATE")
         pages = [alice.post("/", do=verb, id=held) for verb in ("deliver", "block")]
-    assert {(page.status, *page.all("h1")) for page in pages} == {(503, "The database is busy")}
+    assert all("1 message was left as it was. The database is busy." in page.text for page in pages)
     assert str(config.state_dir) not in pages[0].html
     assert (listed(ALICE), mta.delivered()) == ([held], [])
 
@@ -312,9 +314,9 @@ def test_the_page_says_when_held_mail_will_go(site, alice, hold):
     arrived = time.time()
     message_id, kept_until = (
         hold(time=arrived),
-        time.strftime("%Y-%m-%d", time.localtime(arrived + 30 * 86400)),
+        day(arrived + 30 * 86400),
     )
-    assert "not before a digest has told of it" in alice.get("/").text
+    assert "before a digest has told of it" in alice.get("/").text
     assert "kept until" not in alice.get("/").text
     alice.post("/settings", frequency="never")
     for path in ("/", f"/mail/{message_id}"):

@@ -3,11 +3,12 @@
 from flask import Blueprint, abort, redirect, request, url_for
 from werkzeug import Response
 
-from spamd.web import access, signin, undo
+from spamd.web import access, jobs, signin, undo
 from spamd.web.access import viewer
 
 pages = Blueprint("staff", __name__, url_prefix="/admin")
 pages.add_url_rule("/undo", view_func=undo.undo, methods=["POST"])
+pages.add_url_rule("/working/<name>", view_func=jobs.working)
 pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
 
 

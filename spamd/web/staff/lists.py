@@ -1,6 +1,6 @@
 """The allow and block lists of the site, a domain or a user."""
 
-from flask import abort, render_template
+from flask import render_template, request
 from werkzeug import Response
 
 from spamd.errors import UsageError
@@ -10,13 +10,15 @@ from spamd.web import senders
 from spamd.web.access import viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import argument
+from spamd.web.notices import Notice
 from spamd.web.staff.blueprint import pages
 from spamd.web.staff.searching import managed
 
 
 def _list_owner() -> str:
-    me = viewer()
-    owner = name_from(argument("whose")) if argument("whose") else f"@{me.domain}" if me.domain else SITE
+    """A name that was typed beside an entry counts, whether or not its lists were shown."""
+    me, whose = viewer(), request.form.get("whose", argument("whose")).strip()
+    owner = name_from(whose) if whose else f"@{me.domain}" if me.domain else SITE
     return managed(owner)
 
 
@@ -29,7 +31,7 @@ def lists() -> tuple[str, int]:
         return render_template("lists.html", problem=error, page=None), 400
     if owner != SITE:
         Journal().note("viewed lists", about=owner)
-    return render_template("lists.html", page=page, owner=owner), 200
+    return render_template("lists.html", page=page, owner=senders.owner_in_words(owner)), 200
 
 
 @pages.post("/lists")
@@ -37,5 +39,5 @@ def change_list() -> Response:
     try:
         owner = _list_owner()
     except UsageError:
-        abort(400)
+        return senders.back_with_entry([Notice("problem", "Nothing was changed.")])  # That page says why.
     return senders.change_list(owner)
