@@ -23,6 +23,10 @@ class NoInputError(SpamdError):
     exit_status = os.EX_NOINPUT
 
 
+class NoUserError(UsageError):
+    exit_status = os.EX_NOUSER
+
+
 class UnavailableError(SpamdError):
     exit_status = os.EX_UNAVAILABLE
 

@@ -6,6 +6,7 @@ import secrets
 import signal
 import time
 from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 
 import click
@@ -14,9 +15,13 @@ from spamd import __version__
 from spamd.cli.running import config_option, current_config, run
 from spamd.config import Config
 from spamd.config.fields import DAY
+from spamd.errors import NoUserError
 from spamd.policy.preferences import name_from
 from spamd.quarantine import links
-from spamd.recipients.refresh import is_local_domain, look_up_now
+from spamd.quarantine.owners import address_owner, owner_at
+from spamd.recipients import Directory
+from spamd.recipients.existence import catch_all_owners, check_exists, is_local_domain
+from spamd.recipients.refresh import look_up_now
 from spamd.store import web
 from spamd.store.database import Database, writing
 from spamd.text import printable
@@ -60,8 +65,8 @@ def link(address: str | None, admin: bool, helpdesk: bool, name: str | None, dom
     if [address is not None, admin, helpdesk].count(True) != 1:
         raise click.UsageError("give one of ADDRESS, --admin and --helpdesk")
     config, now = current_config(), time.time()
-    role, name = _holder(config, address, admin, name)
-    name, domain = name or _caller(), _domain_from(domain, role)
+    role, name = _holder(address, admin, name)
+    name, domain = _owner(config, name) if role == "user" else name or _caller(), _domain_from(domain, role)
     if domain and not is_local_domain(config, domain):
         raise click.UsageError(
             f"this site takes no mail for {domain}; check the spelling, or add it to milter.local_domains"
@@ -82,25 +87,55 @@ def revoke(
     if [address is not None, admin, helpdesk, everyone].count(True) != 1 or (everyone and (name or domain)):
         raise click.UsageError("give one of ADDRESS, --admin, --helpdesk and --all")
     config = current_config()
-    role, name = _holder(config, address, admin, name)
+    role, name = _holder(address, admin, name)
     domain = _domain_from(domain, role)
+    if role == "user":
+        _revoke_user(config, name)
+        return
     whose = links.EVERYONE if everyone else links.title_of(role, domain)
-    names = links.revoking(config, role, name, domain) if name else [whose]
-    with writing(config) as db, db.transaction():
-        web.revoke(db, names, time.time())
-        _log(config, db, "revoked", name or whose, "")
+    _revoke(config, links.revoking(config, role, name, domain) if name else [whose], name or whose)
     click.echo(f"Revoked the links of {name or ('the ' * (not everyone) + whose)}.")
 
 
-def _holder(config: Config, address: str | None, admin: bool, name: str | None) -> tuple[links.Role, str]:
+def _revoke_user(config: Config, typed: str) -> None:
+    # The name may be that of somebody who has been taken out of the MTA's tables, and still has a link.
+    names = links.names_of_users(typed, address_owner(typed))
+    try:
+        owner = _owner(config, typed)
+    except NoUserError as error:
+        with writing(config) as db:
+            web.revoke(db, names, time.time())
+        raise NoUserError(f"{error}. If there once was, the links in that name are now revoked.") from None
+    _revoke(config, [*names, *links.revoking(config, "user", owner)], owner)
+    click.echo(f"Revoked the links of {printable(', '.join(links.people_behind(config, owner)), 1000)}.")
+
+
+def _revoke(config: Config, names: list[str], whose: str) -> None:
+    with writing(config) as db, db.transaction():
+        web.revoke(db, names, time.time())
+        _log(config, db, "revoked", whose, "")
+
+
+def _holder(address: str | None, admin: bool, name: str | None) -> tuple[links.Role, str]:
     if address is None:
         return "admin" if admin else "helpdesk", printable((name or "").strip(), 64)
     if name is not None:
         raise click.UsageError("--name goes with --admin or --helpdesk")
     if (typed := name_from(address)).startswith("@"):
         raise click.UsageError(f"{address!r} is a domain; name one address or login")
+    return "user", typed
+
+
+def _owner(config: Config, typed: str) -> str:
+    """Return whose page an address or a login stands for. A typo must not open a catch-all's."""
+    look_up_now(config)
+    check_exists(config, typed)
+    if owners := catch_all_owners(config, typed):
+        raise NoUserError(f"there is no user {typed}: a catch-all gives its mail to {', '.join(owners)}")
     look_up_now(config, [typed])
-    return "user", links.owner_for_link(config, typed)
+    with closing(Directory(config)) as directory:
+        is_address = "@" in typed or directory.is_shared(typed)
+        return owner_at(directory, typed) if is_address else directory.user(typed)
 
 
 def _domain_from(typed: str | None, role: links.Role) -> str:

@@ -14,7 +14,7 @@ from spamd.errors import SpamdError, TemporaryError
 from spamd.logins.freezing import Report, report_on
 from spamd.logins.limits import KEPT_DAYS, SETTLING_DAYS, is_worse, state_in_force
 from spamd.logins.watch import Counted
-from spamd.quarantine.digest import own_mail, postmaster
+from spamd.quarantine.own_mail import own_mail, postmaster
 from spamd.quarantine.reinject import send
 from spamd.recipients import Directory
 from spamd.store import logins

@@ -16,6 +16,7 @@ from spamd.errors import DataError, NoInputError, NotPermittedError, UsageError
 from spamd.policy.lists import why_dead
 from spamd.policy.rulebook import Rulebook, configured_entries
 from spamd.recipients import Directory
+from spamd.recipients.existence import check_exists
 from spamd.recipients.refresh import look_up_now
 from spamd.store.database import Database, reading, writing
 from spamd.store.lists import (
@@ -167,5 +168,6 @@ def _changing(config: Config) -> Iterator[Database]:
 
 def _fresh_scopes(config: Config, user: str) -> tuple[str, ...]:
     if user != SITE:
+        check_exists(config, name_from(user))
         look_up_now(config, [name_from(user)], revive=True)
     return scopes_of(config, user)

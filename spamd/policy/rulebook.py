@@ -152,7 +152,7 @@ class Rulebook:
         directory = self._directory
         if owners := directory.catch_all(domain):
             is_named = domain in self._traps or self._traps.issuperset(map(directory.address, owners))
-            return is_named and directory.is_caught(address)
+            return is_named and directory.is_unknown(address)
         return domain in self._traps and not directory.facts().problems
 
     def _ranked(self, entries: dict[str, bool], stored: list[ListEntry]) -> Matches:

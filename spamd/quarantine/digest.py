@@ -1,54 +1,50 @@
 """Tells each user, once and in one mail, of what is held at any of their addresses.
 
 What a rule or the site's block list holds is in the postmaster's digest instead.
-The mail is text and HTML. It quotes only the sender and Subject, and has no link but our own.
+The mail quotes only the sender and Subject of each message.
 """
 
 import math
+import re
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from datetime import datetime, timedelta
-from email.message import EmailMessage
-from email.policy import SMTP
-from email.utils import formatdate, make_msgid
-from html import escape
 from io import BytesIO
-from itertools import chain
 from typing import NamedTuple
 
+from spamd import translation
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import UsageError
+from spamd.mail.addresses import Mailbox, authors
 from spamd.policy.rules import rules_named
 from spamd.quarantine import links, locks
+from spamd.quarantine.display import inert, prose
 from spamd.quarantine.index import Index, catch_up
 from spamd.quarantine.ingest import Ingest
-from spamd.quarantine.owners import address_owner
+from spamd.quarantine.own_mail import Row, body_of, contact_for, own_mail, postmaster
+from spamd.quarantine.owners import address_of, address_owner
 from spamd.quarantine.reinject import Reply, send
 from spamd.quarantine.retention import unreviewed_until
 from spamd.recipients import Directory
-from spamd.recipients.addresses import domain_of
 from spamd.store import digests
 from spamd.store.database import Database, reading, writing
 from spamd.store.digests import Round
 from spamd.store.held import MessageRow
 from spamd.text import printable
-from spamd.users import DIGEST_SENDER
+from spamd.translation import _, ngettext
 
 # The least time between two digests. Half a day short, since rounds do not start on the second.
 FREQUENCIES = {"daily": 0, "weekly": 6.5 * DAY, "never": math.inf}
 MOST_ROWS = 500
-_CELL = "padding:4px 12px 4px 0;text-align:left;vertical-align:top;border-bottom:1px solid #ccc"
+_PLAIN_ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+")
 
 
 class Digest(NamedTuple):
     recipient: str
     messages: int
     refusal: Reply | None
-
-
-_Row = dict[str, str]  # By the column's title.
 
 
 def frequency_of(config: Config, user: str) -> str:
@@ -89,7 +85,11 @@ def send_digests(
         if latest.finished:
             return
         is_finished = True
-        for user in chain([digests.POSTMASTER], digests.users_with_mail(db)):
+        # A digest that is copied to colleagues goes first, so that theirs need not repeat it.
+        users = sorted(
+            digests.users_with_mail(db), key=lambda user: not directory.is_shared(address_of(directory, user))
+        )
+        for user in (digests.POSTMASTER, *users):
             if stopping():
                 return
             frequency, last, _language = digests.subscription_of(db, user)
@@ -98,9 +98,11 @@ def send_digests(
             if on_schedule and latest.started <= last <= now:
                 continue
             news = digests.news_for(db, user, latest.started if on_schedule else math.inf)
-            if digest := _send_one(config, db, directory, news, now):
-                is_finished &= digest.refusal is None or digest.refusal.permanent
+            while digest := _send_one(config, db, directory, news, now):
                 yield digest
+                if digest.refusal:
+                    is_finished &= digest.refusal.permanent
+                    break
         digests.set_round(db, latest._replace(finished=is_finished))
 
 
@@ -114,94 +116,86 @@ def _latest_hour(config: Config, now: float) -> float:
 def _send_one(
     config: Config, db: Database, directory: Directory, news: digests.News, now: float
 ) -> Digest | None:
+    """Send the news, or one address's part of it if no address is fit for the whole."""
     count, sent_to = digests.count_news(db, news)
+    is_postmasters = news.user == digests.POSTMASTER
+    if count and not is_postmasters and not address_of(directory, news.owner):
+        news = news._replace(owner=address_owner(directory.without_extension(sent_to)))
+        count, sent_to = digests.count_news(db, news)
     if not count:
         return None
-    rows = digests.least_certain(db, news, MOST_ROWS)
-    until = unreviewed_until(config, digests.first_arrival(db, news), now)
-    contact = config.quarantine.digest_from
-    if news.owner == digests.POSTMASTER:
+    subscription, is_settled = digests.subscription_of(db, news.user), False
+    if is_postmasters:
         address = postmaster(config, directory, sent_to)
-        mail = _postmasters_mail(address, contact, rows, count, now, until)
+        mail, readers = _postmasters_mail(config, db, news, count, address, now), {news.user}
     else:
-        address = _addressee(db, directory, news, count, directory.without_extension(sent_to))
-        link = links.digest_link(config, db, directory, news.owner, address, now)
-        mail = digest_mail(address, contact, rows, count, now, link, links.advice(config), until)
-    before, is_settled = digests.subscription_of(db, news.owner).last_digest, False
+        address = address_of(directory, news.owner)
+        readers = {news.user, *directory.owners(address)}
+        with translation.speaking(config, subscription.language):
+            mail = _users_mail(config, db, news, count, address, contact_for(config, sent_to), now)
     # If we are cut off meanwhile, nobody repeats this round's digest. The next one lists all of it again.
-    digests.set_last_digest(db, news.owner, now)
+    digests.set_last_digest(db, news.user, now)
     try:
         # The empty sender keeps bounces and out-of-office replies away.
         refusal = send(config, "", [address], BytesIO(mail)).refused.get(address)
         is_settled = refusal is None or refusal.permanent
     finally:
         if not is_settled:
-            digests.set_last_digest(db, news.owner, before)
+            digests.set_last_digest(db, news.user, subscription.last_digest)
     if refusal is None:
-        digests.note_told(db, news, now)
+        digests.note_told(db, news, readers, now)
     return Digest(address, count, refusal)
 
 
-def _addressee(db: Database, directory: Directory, news: digests.News, count: int, sent_to: str) -> str:
-    """A link that is sent to a forwarded address opens its mail alone, and must open all that is listed."""
-    if directory.is_outside(news.owner):
-        at_that_address, _ = digests.count_news(db, news._replace(owner=address_owner(sent_to)))
-        return sent_to if at_that_address == count and not directory.is_shared(sent_to) else news.owner
-    own = directory.address(news.owner)
-    return own if "@" in own else sent_to
-
-
-def digest_mail(
-    recipient: str,
-    contact: str | None,
-    messages: Sequence[MessageRow],
-    count: int,
-    now: float,
-    link: str | None = None,
-    link_advice: str = "",
-    kept_until: float | None = None,
+def _users_mail(
+    config: Config, db: Database, news: digests.News, count: int, address: str, contact: str, now: float
 ) -> bytes:
-    """`messages` are those of the `count` that it lists. None of them is deleted before `kept_until`."""
-    recipient = printable(recipient, 500)
-    contact = contact or _postmaster(recipient)
-    rows = list(map(_row, messages))
-    title = f"{count} message{'s' * (count != 1)} held as likely spam"
-    how = "open your page by the link below" if link else f"send its id to {contact}"
-    paragraphs = [
-        f"The spam filter held this mail for {recipient}. What is most likely to be real comes first.",
-        f"To have a message delivered, {how}. Otherwise there is nothing to do.",
+    link = links.make_link(config, db, "user", news.owner, now) if config.web.url else None
+    rows = [_row(each, link) for each in digests.least_certain(db, news, MOST_ROWS)]
+    before = [
+        _(
+            "The spam filter held this mail for %(address)s. What is most likely to be real comes first.",
+            address=printable(address, 500),
+        ),
+        _("To have a message delivered, open it by its link. Otherwise there is nothing to do.")
+        if link
+        else _(
+            "To have a message delivered, send its id to %(contact)s. Otherwise there is nothing to do.",
+            contact=contact,
+        ),
+        *_deletion_notice(config, db, news, now),
     ]
-    paragraphs += _deletion_notice(kept_until)
-    if count > len(rows):
-        paragraphs.append(
-            f"{count - len(rows)} more are not listed; {'the page' if link else contact} can show them."
+    if (more := count - len(rows)) > 0:
+        before.append(
+            ngettext(
+                "%(num)s more message is held, and is not listed here.",
+                "%(num)s more messages are held, and are not listed here.",
+                more,
+            )
         )
-    if link and link_advice:
-        paragraphs.append(link_advice)
-    return own_mail(recipient, contact, title, _body(title, paragraphs, link, rows), now)
+    title = ngettext("%(num)s message held as likely spam", "%(num)s messages held as likely spam", count)
+    return own_mail(
+        address, contact, title, body_of(before, link, rows, [links.advice(config)] if link else []), now
+    )
 
 
 def _postmasters_mail(
-    recipient: str,
-    contact: str | None,
-    messages: Sequence[MessageRow],
-    count: int,
-    now: float,
-    kept_until: float | None,
+    config: Config, db: Database, news: digests.News, count: int, address: str, now: float
 ) -> bytes:
     """It has no link, since whoever reads it would get into everyone's held mail."""
-    title = f"{count} message{'s' * (count != 1)} held by a rule or the site's block list"
-    paragraphs = [
+    rows = [
+        _row(each, None, f"Held by: {_held_by(each.reasons.split(','))}")
+        for each in digests.least_certain(db, news, MOST_ROWS)
+    ]
+    before = [
         "The recipients of this mail have not been told of it. What is most likely to be real comes first.",
         "`spamdctl quarantine show ID` shows a message, and `spamdctl quarantine release ID` delivers it.",
-        *_deletion_notice(kept_until),
+        *_deletion_notice(config, db, news, now),
     ]
-    if count > len(messages):
-        paragraphs.append(
-            f"{count - len(messages)} more are not listed; `spamdctl quarantine list` shows them."
-        )
-    rows = [_row(each) | {"Held by": _held_by(each.reasons.split(","))} for each in messages]
-    return own_mail(printable(recipient, 500), contact, title, _body(title, paragraphs, None, rows), now)
+    if count > len(rows):
+        before.append(f"{count - len(rows)} more are not listed; `spamdctl quarantine list` shows them.")
+    title = f"{count} message{'s' * (count != 1)} held by a rule or the site's block list"
+    return own_mail(address, address, title, body_of(before, None, rows, []), now)
 
 
 def _held_by(reasons: Sequence[str]) -> str:
@@ -211,68 +205,25 @@ def _held_by(reasons: Sequence[str]) -> str:
     return printable(", ".join(rules_named(reasons)) or other) + guess
 
 
-def _deletion_notice(kept_until: float | None) -> list[str]:
-    day = kept_until and time.strftime("%Y-%m-%d", time.localtime(kept_until))
-    return [f"Mail that nobody asks for is deleted, the oldest of this list on {day}."] if day else []
+def _deletion_notice(config: Config, db: Database, news: digests.News, now: float) -> list[str]:
+    if not (until := unreviewed_until(config, digests.first_arrival(db, news), now)):
+        return []
+    day = translation.day(until)
+    return [_("Mail that nobody asks for is deleted, the oldest of this list on %(day)s.", day=day)]
 
 
-def _body(title: str, paragraphs: Sequence[str], link: str | None, rows: Sequence[_Row]) -> EmailMessage:
-    body = EmailMessage(SMTP)
-    body.set_content(_text(paragraphs, link, rows), cte="quoted-printable")
-    body.add_alternative(_html(title, paragraphs, link, rows), subtype="html", cte="quoted-printable")
-    return body
-
-
-def postmaster(config: Config, directory: Directory, local_address: str = "") -> str:
-    """Return where to write to the admin. `local_address` gives the domain if the MTA's tables name none."""
-    first_domain = (f"@{domain}" for domain in directory.facts().local_domains)
-    return config.quarantine.digest_from or _postmaster(next(first_domain, local_address))
-
-
-def _postmaster(recipient: str) -> str:
-    return f"postmaster@{domain_of(recipient) or 'localhost'}"
-
-
-def own_mail(recipient: str, contact: str | None, subject: str, body: EmailMessage, now: float) -> bytes:
-    # Written by hand: the library's parser raises on some addresses that an MTA accepts.
-    headers = {
-        "From": f"{DIGEST_SENDER} <{contact or _postmaster(recipient)}>",
-        "To": f"<{recipient}>",
-        "Subject": subject,
-        "Date": formatdate(now, localtime=True),
-        "Message-ID": make_msgid(domain=domain_of(recipient) or "localhost"),
-        "Auto-Submitted": "auto-generated",
-    }
-    return "".join(f"{name}: {value}\r\n" for name, value in headers.items()).encode() + body.as_bytes()
-
-
-def _row(message: MessageRow) -> _Row:
-    return {
-        "Received": time.strftime("%Y-%m-%d %H:%M", time.localtime(message.time)),
-        "Sender": printable(message.author or message.sender or "(no sender)"),
-        "Subject": printable(message.subject or "(no subject)"),
-        "Id": message.id,
-    }
-
-
-def _text(paragraphs: Sequence[str], link: str | None, rows: Sequence[_Row]) -> str:
-    entries = ["\n".join(f"{name + ':':<10}{value}" for name, value in row.items()) for row in rows]
-    return "\n\n".join([*paragraphs, *filter(None, [link]), *entries]) + "\n"
-
-
-def _html(title: str, paragraphs: Sequence[str], link: str | None, rows: Sequence[_Row]) -> str:
-    def line(tag: str, cells: Sequence[str]) -> str:
-        return "<tr>" + "".join(f'<{tag} style="{_CELL}">{escape(cell)}</{tag}>' for cell in cells) + "</tr>"
-
-    return "\n".join(
-        [
-            f'<!DOCTYPE html><html lang="en"><head><title>{escape(title)}</title></head>',
-            '<body style="font-family:sans-serif">',
-            *(f"<p>{escape(paragraph)}</p>" for paragraph in paragraphs),
-            *([f'<p><a href="{escape(link)}">Open your held mail</a></p>'] if link else []),
-            '<table style="border-collapse:collapse">',
-            line("th", list(rows[0]) if rows else []),
-            *(line("td", list(row.values())) for row in rows),
-            "</table></body></html>\n",
-        ]
+def _row(message: MessageRow, link: str | None, *more: str) -> Row:
+    name, address = next(iter(authors([message.author])), Mailbox(message.author, message.sender))
+    # The address stays fit to be copied, unless it is no plain one.
+    address = printable(address) if _PLAIN_ADDRESS.fullmatch(address) else inert(printable(address))
+    sender = " ".join(filter(None, [inert(prose(name, 60)), address and f"<{address}>"]))
+    received = f"{translation.day(message.time)}, {time.strftime('%H:%M', time.localtime(message.time))}"
+    details = [
+        _("From: %(sender)s", sender=sender) if sender else _("No sender"),
+        _("Received: %(time)s", time=received),
+        *([] if link else [_("Id: %(id)s", id=message.id)]),
+        *more,
+    ]
+    return Row(
+        inert(prose(message.subject, 200)) or _("No subject"), details, link and f"{link}&id={message.id}"
     )

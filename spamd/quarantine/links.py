@@ -17,10 +17,11 @@ from msgspec.structs import replace
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import NotPermittedError
-from spamd.quarantine.owners import address_owner, is_user, owner_named
+from spamd.quarantine.owners import address_of, is_user
 from spamd.recipients import Directory
 from spamd.store import web
 from spamd.store.database import Database
+from spamd.translation import ngettext
 
 Role = Literal["user", "helpdesk", "admin"]
 EVERYONE = "everyone"
@@ -32,7 +33,7 @@ class Grant(Struct, frozen=True, array_like=True):
     name: str  # For a user, an owner. For staff, what the log calls them.
     issued: float
     expires: int
-    owners: int = 0  # For one address's mail: a checksum of who got that mail then.
+    readers: int = 0  # A checksum of who got the mail with the link, or 0 if one user alone did.
     session: str = ""
     domain: str = ""  # The one domain that a member of staff is kept to.
 
@@ -75,30 +76,10 @@ def verified(key: bytes | None, purpose: str, token: str, kind: type[Content]) -
 
 def make_link(config: Config, db: Database, role: Role, name: str, now: float, domain: str = "") -> str:
     lifetime = config.web.link_days * DAY if role == "user" else config.web.admin_link_minutes * 60
-    grant = Grant(role, name, now, int(now + lifetime) + 1, _owners(config, role, name), domain=domain)
+    readers = _readers(config, name) if role == "user" else (name,)
+    checksum = 0 if readers == (name,) else _checksum(readers)
+    grant = Grant(role, name, now, int(now + lifetime) + 1, checksum, domain=domain)
     return f"{config.web.base}/link?key={signed(web.ensure_signing_key(db), 'link', grant)}"
-
-
-def digest_link(
-    config: Config, db: Database, directory: Directory, user: str, address: str, now: float
-) -> str | None:
-    if not config.web.url:
-        return None
-    return make_link(config, db, "user", _owner_reached(directory, user, address), now)
-
-
-def owner_for_link(config: Config, typed: str) -> str:
-    """What a link for this address or login opens."""
-    with closing(Directory(config)) as directory:
-        name = directory.without_extension(typed)
-        owner = owner_named(config, name)
-        return _owner_reached(directory, owner, name) if is_user(owner) and "@" in name else owner
-
-
-def _owner_reached(directory: Directory, user: str, address: str) -> str:
-    """Whoever else reads a shared or forwarded address must not get into the user's other mail."""
-    is_forwarded = directory.is_outside(user) and address != user
-    return address_owner(address) if is_forwarded or directory.is_shared(address) else user
 
 
 def session_for(config: Config, grant: Grant, now: float) -> Grant:
@@ -115,31 +96,56 @@ def redeem(
         raise RefusedLinkError("invalid")
     if now > grant.expires:
         raise RefusedLinkError("expired", grant.role)
-    # Somebody who has left a shared address still has the old mail with the link.
-    has_changed_hands = grant.owners != _owners(config, grant.role, grant.name)
-    if has_changed_hands or web.is_revoked(db, grant.revocable_by, grant.issued):
+    names, has_changed_hands = list(grant.revocable_by), False
+    if grant.role == "user":
+        readers = _readers(config, grant.name)
+        # Somebody who has left an address still has the old mail with the link.
+        has_changed_hands = (
+            grant.readers != _checksum(readers) if grant.readers else grant.name not in readers
+        )
+        # A link ends with the links of anyone whom it reached.
+        names += names_of_users(*readers) if grant.readers else ()
+    if has_changed_hands or web.is_revoked(db, names, grant.issued):
         raise RefusedLinkError("revoked", grant.role)
     return grant
 
 
-def _owners(config: Config, role: Role, name: str) -> int:
-    if role != "user" or is_user(name):
-        return 0
+def _readers(config: Config, owner: str) -> tuple[str, ...]:
+    """Return the users who now get what is mailed to this owner."""
     with closing(Directory(config)) as directory:
-        return crc32(",".join(directory.owners(name)).encode())
+        return directory.owners(address_of(directory, owner) or owner)
+
+
+def _checksum(readers: tuple[str, ...]) -> int:
+    return crc32(",".join(readers).encode())
+
+
+def names_of_users(*owners: str) -> list[str]:
+    """Return the names whose revocation ends the links of these owners."""
+    return [f"user:{owner}" for owner in owners]
+
+
+def people_behind(config: Config, owner: str) -> tuple[str, ...]:
+    """Return the users whose links are to end with this owner's: the user, or all who read the address."""
+    return (owner,) if is_user(owner) else _readers(config, owner)
 
 
 def revoking(config: Config, role: Role, name: str, domain: str = "") -> list[str]:
-    """The names to revoke. A user's cover the links to single addresses that only they read."""
-    owners = [name]
-    if role == "user" and is_user(name):
-        with closing(Directory(config)) as directory:
-            owners += [owner for each in directory.names(name) for owner in (each, address_owner(each))]
-    return [f"{title_of(role, domain)}:{owner}" for owner in owners]
+    """Return the names to revoke, so that every link that has reached this holder ends."""
+    people = people_behind(config, name) if role == "user" else ()
+    return [f"{title_of(role, domain)}:{each}" for each in {name, *people}]
 
 
 def advice(config: Config) -> str:
     days = config.web.link_days
-    return (
-        f"The link works for {days:g} day{'s' * (days != 1)} with no password, so do not forward this mail."
+    if days % 1:
+        return ngettext(
+            "Do not forward this mail: its links work for %(num)s hour with no password.",
+            "Do not forward this mail: its links work for %(num)s hours with no password.",
+            max(int(days * 24), 1),
+        )
+    return ngettext(
+        "Do not forward this mail: its links work for %(num)s day with no password.",
+        "Do not forward this mail: its links work for %(num)s days with no password.",
+        int(days),
     )

@@ -168,6 +168,11 @@ class Directory:
         domain = f"@{domain_of(address)}"
         return not (is_listed or is_own) and owners == (self._cached(domain) or self.catch_all(domain))
 
+    def is_unknown(self, address: str) -> bool:
+        """Return whether it is certain that only a catch-all takes this address."""
+        rows = [self._ask(None, cached_ownership, key) for key in (address, self.without_extension(address))]
+        return self.is_caught(address) and not any(row and row.has_entry for row in rows)
+
     def catch_all(self, domain: str) -> tuple[str, ...]:
         """Return who gets the mail for unknown addresses at `@domain`, if the tables say so."""
         facts, row = self.facts(), self._ask(None, cached_ownership, domain)

@@ -51,7 +51,7 @@ class PostfixTables(Tables):
             for domains, recipients in _CLASSES
         ]
         self._lists_accounts = "unix:passwd" in setting["local_recipient_maps"]
-        self._canonical_maps = [
+        self.canonical_maps = [
             self._maps(setting[name]) for name in ("recipient_canonical_maps", "canonical_maps")
         ]
         self.virtual_maps = self._maps(setting["virtual_alias_maps"])
@@ -71,7 +71,7 @@ class PostfixTables(Tables):
                 self.has_accounts = not self.unknown_to
 
     def canonical(self, address: str) -> str:
-        for maps in self._canonical_maps:
+        for maps in self.canonical_maps:
             address = next(iter(self._rewritten(maps, address)), address)
         return address
 

@@ -6,7 +6,6 @@ address that mail comes for. What cannot be read keeps its last answers, and is 
 
 import math
 import os
-import re
 import time
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
@@ -16,7 +15,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from spamd.config import Config
-from spamd.config.entries import ascii_domain, plain_address
+from spamd.config.entries import plain_address
 from spamd.config.fields import DAY
 from spamd.errors import SpamdError, UnavailableError
 from spamd.mta.programs import find_program
@@ -42,7 +41,6 @@ from spamd.store.directory import (
 )
 
 _SENDMAIL_CF = Path("/etc/mail/sendmail.cf")
-_PLAIN_ADDRESS = re.compile(r"\w[\w.+=&'-]{0,127}@[a-z0-9.-]{1,253}")
 _RETRY_SECONDS = 60
 _UNLISTED_SECONDS = 300
 _LISTED_SECONDS = 3600
@@ -165,35 +163,6 @@ def look_up_now(config: Config, names: Collection[str] = (), revive: bool = Fals
             refresh_copy(config, db)
 
 
-def is_local_recipient(config: Config, address: str) -> bool:
-    """Whether this site takes mail for an address that anyone may have typed. It stores nothing.
-
-    False for whatever could route mail elsewhere. The tables are asked now, which can take seconds.
-    """
-    address = plain_address(address)
-    if not _PLAIN_ADDRESS.fullmatch(address):
-        return False
-    if path := mta_config(config):
-        with suppress(UnavailableError):
-            tables = open_tables(path, config.policy.recipient_delimiter)
-            if (answer := tables.takes_mail_for(address)) is not None:
-                return answer
-    return _is_configured(config, domain_of(address))
-
-
-def is_local_domain(config: Config, domain: str) -> bool:
-    """Return whether the MTA's tables or `milter.local_domains` name this domain as one of the site's."""
-    if path := mta_config(config):
-        with suppress(UnavailableError):
-            if open_tables(path, config.policy.recipient_delimiter).is_ours(domain):
-                return True
-    return _is_configured(config, domain)
-
-
-def _is_configured(config: Config, domain: str) -> bool:
-    return domain in {ascii_domain(each.strip().lstrip("*@")) for each in config.milter.local_domains}
-
-
 def _stamp(path: Path) -> object:
     try:
         status = path.stat()
@@ -214,7 +183,7 @@ def _store_all(config: Config, tables: Tables, now: float) -> TableFacts:
         cached = whole_directory(db)
     oldest = now - config.metrics.keep_decisions_days * DAY
     # An alias is kept however long ago mail came for it, since that mail may still be held.
-    recent = [key for key, (owners, seen) in cached.items() if seen > (oldest if owners == (key,) else 0)]
+    recent = [key for key, each in cached.items() if each.seen > (oldest if each.owners == (key,) else 0)]
     recent.sort(key=lambda address: cached[address].seen)
     policy = config.policy
     configured = [each for each in (*policy.recipients, *policy.spam_traps) if not each.startswith("@")]
@@ -223,6 +192,7 @@ def _store_all(config: Config, tables: Tables, now: float) -> TableFacts:
         configured += [f"@{domain_of(each)}" for each in policy.spam_traps]
     listed = tables.listed()
     answers = tables.resolve({*recent[-_MOST_SEEN:], *configured} - listed.keys()) | listed
+    with_entry = listed.keys() | tables.with_entry(answers.keys() - listed.keys())
     outside = tables.outside_domains(answers)
     unknown_to = tables.owners_of_unknown()
     facts = replace(tables.facts(), unknown_to=unknown_to)
@@ -233,7 +203,9 @@ def _store_all(config: Config, tables: Tables, now: float) -> TableFacts:
             return replace(facts, host=table_facts(db).host)
         for address, owners in _without_erased(db, answers).items():
             is_listed = address in listed or address in configured
-            wanted[address] = Ownership(owners, 0.0 if is_listed else cached[address].seen)
+            wanted[address] = Ownership(
+                owners, 0.0 if is_listed else cached[address].seen, address in with_entry
+            )
         changed = {address: each for address, each in wanted.items() if cached.get(address) != each}
         gone = cached.keys() - wanted.keys()
         change_directory(db, changed, gone)
@@ -259,17 +231,22 @@ def _learn(config: Config, tables: Tables, given: Iterable[str], now: float, rev
     addresses = {each for each in addresses if "@" in each}
     answers = tables.resolve({*addresses, *map(tables.base, addresses)})
     sole_owners = {owners[0] for owners in answers.values() if revive and owners and len(owners) == 1}
-    changed, is_complete = {}, tables.facts().complete
+    changed, is_complete, with_entry = {}, tables.facts().complete, tables.with_entry(answers)
     with closing(Directory(config)) as directory, reading(scoring_folder(config)) as db:
         revived = erased_among(db, sole_owners)
         for address, owners in _without_erased(db, answers, revived).items():
             cached, base = cached_ownership(db, address), tables.base(address)
             # Mostly an extension changes nothing, and is not worth a row.
             is_implied = is_complete or is_plain_extension(address, base)
-            if not cached and address != base and is_implied and answers[address] == answers[base]:
+            is_implied &= answers[address] == answers[base] and (address in with_entry) == (
+                base in with_entry
+            )
+            if not cached and address != base and is_implied:
                 continue
-            if not cached or cached.owners != owners or 0 < cached.seen < now - DAY:
-                changed[address] = Ownership(owners, 0.0 if cached and not cached.seen else now)
+            is_fresh = cached and not 0 < cached.seen < now - DAY
+            found = Ownership(owners, cached.seen if cached and is_fresh else now, address in with_entry)
+            if found != cached:
+                changed[address] = found
         is_news = any(directory.owners(address) != each.owners for address, each in changed.items())
     if changed:
         outside = tables.outside_domains({address: each.owners for address, each in changed.items()})

@@ -9,6 +9,7 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import TypeVar
 
@@ -117,6 +118,7 @@ class Tables(ABC):
     def __init__(self) -> None:
         self.delimiter = USUAL_DELIMITER
         self.local_domains: list[str] = []
+        self.canonical_maps: list[list[Map]] = []
         self.virtual_maps: list[Map] = []
         self.alias_maps: list[Map] = []
         self.mailbox_maps: list[Map] = []
@@ -218,6 +220,37 @@ class Tables(ABC):
             [address], lambda _: self.exists(address) if self.is_ours(domain_of(address)) else None
         )
         return answers[address]
+
+    def has_domain(self, domain: str) -> bool | None:
+        """Return whether the MTA takes mail for this domain, or None if a table cannot be read."""
+        return self._settled([domain], self.is_ours)[domain]
+
+    def lacks_login(self, login: str) -> bool:
+        """Return whether the tables rule out an address of this name in each of the MTA's domains."""
+        addresses = [f"{login}@{domain}" for domain in self.listed_domains()]
+        answers = set(self._settled(addresses, self.exists).values())
+        return self.facts().complete and answers == {False} and not is_account(login)
+
+    def with_entry(self, addresses: Iterable[str]) -> set[str]:
+        """Return those that a table names, or might if it could be read. `@domain` names none."""
+        maps = [*chain(*self.canonical_maps), *self.virtual_maps, *self.alias_maps, *self.mailbox_maps]
+
+        def has_entry(address: str) -> bool:
+            base = self.base(address)
+            return bool(look_up(maps, address, base, local_part(address), local_part(base)))
+
+        return {
+            address for address, answer in self._settled(addresses, has_entry).items() if answer is not False
+        }
+
+    def catch_all_owners(self, address: str) -> tuple[str, ...]:
+        """Return who gets this address's mail if the tables treat it as they do any name, and else nobody."""
+        anyone = f"{_ANYONE}@{domain_of(address)}"
+        answers = self._resolved([address, anyone])
+        owners = answers[address] or ()
+        is_own = local_part(self.base(address)) in map(local_part, owners)
+        is_caught = owners == answers[anyone] and not is_own and self.with_entry(answers) != {address}
+        return owners if is_caught else ()
 
     def outside_domains(self, answers: Mapping[str, tuple[str, ...] | None]) -> set[str]:
         """Those of other sites to which these addresses forward."""

@@ -11,7 +11,7 @@ from spamd.store.held import COLUMNS, HELD_FOR_OWNER, OWNER_ROWS, MessageRow
 POSTMASTER = "<the postmaster>"
 _UNTOLD = """r.time <= %(until)s AND r.message <= %(serial)s AND m.serial = r.message AND NOT EXISTS (
     SELECT 1 FROM digest_lines d
-    WHERE d.id = m.id AND d.recipient_index = r.recipient_index AND d."user" IN ('', %(owner)s))"""
+    WHERE d.id = m.id AND d.recipient_index = r.recipient_index AND d."user" IN ('', %(user)s))"""
 _USERS_NEWS = f"""FROM {OWNER_ROWS} CROSS JOIN held_messages m
     WHERE {HELD_FOR_OWNER} AND r.notice = 'digest' AND {_UNTOLD}"""
 _POSTMASTERS_NEWS = f"""FROM held_recipients r CROSS JOIN held_messages m
@@ -32,7 +32,8 @@ class Subscription(NamedTuple):
 class News(NamedTuple):
     """What is held for a user who has not been told, up to a time and a serial number."""
 
-    owner: str
+    user: str
+    owner: str  # The user, or one of their addresses.
     until: float
     serial: int
 
@@ -91,7 +92,7 @@ def users_with_mail(db: Database) -> Iterator[str]:
 
 
 def news_for(db: Database, user: str, until: float) -> News:
-    return News(user, until, db.execute("SELECT max(serial) FROM held_messages").fetchone()[0] or 0)
+    return News(user, user, until, db.execute("SELECT max(serial) FROM held_messages").fetchone()[0] or 0)
 
 
 def count_news(db: Database, news: News) -> tuple[int, str]:
@@ -127,14 +128,17 @@ def least_certain(db: Database, news: News, most: int) -> list[MessageRow]:
     return [MessageRow(*row) for row in db.execute(query, news._asdict() | {"most": most})]
 
 
-def note_told(db: Database, news: News, now: float) -> None:
-    """An address with one owner stays told when that owner comes to go by another name."""
+def note_told(db: Database, news: News, readers: Collection[str], now: float) -> None:
+    """Note that all who got the digest know of the news.
+
+    An address with one owner stays told when that owner comes to go by another name.
+    """
     shared = "(SELECT shared FROM held_addresses a WHERE a.address = r.address)"
-    whom = f"CASE WHEN {shared} = 1 THEN %(owner)s ELSE '' END"
-    db.execute(
-        f"INSERT INTO digest_lines SELECT m.id, r.recipient_index, {whom}, %(now)s {news.rows}",
-        news._asdict() | {"now": now},
-    )
+    whom = f"CASE WHEN {shared} = 1 THEN %(reader)s ELSE '' END"
+    query = f"INSERT INTO digest_lines SELECT m.id, r.recipient_index, {whom}, %(now)s {news.rows}"
+    # The user comes last, since nothing is news once they have been told.
+    for reader in sorted(readers, key=lambda reader: reader == news.user):
+        db.execute(f"{query} ON CONFLICT DO NOTHING", news._asdict() | {"reader": reader, "now": now})
 
 
 def note_all_told(db: Database, recipients: Iterable[tuple[str, int]]) -> None:

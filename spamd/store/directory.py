@@ -38,6 +38,8 @@ class Ownership(NamedTuple):
     owners: tuple[str, ...]
     # When mail last came for it, or 0 for an address that a table lists.
     seen: float = 0.0
+    # False if it is certain that no table names the address, even among those that cannot be listed.
+    has_entry: bool = True
 
 
 def table_facts(db: Database) -> TableFacts:
@@ -70,9 +72,9 @@ def cached_owners(db: Database, addresses: Sequence[str]) -> tuple[str, ...]:
 
 def cached_ownership(db: Database, address: str) -> Ownership | None:
     rows = db.execute(
-        "SELECT owner, seen FROM directory WHERE address = %s ORDER BY 1", (address,)
+        "SELECT owner, seen, has_entry FROM directory WHERE address = %s ORDER BY 1", (address,)
     ).fetchall()
-    return Ownership(tuple(owner for owner, _ in rows), rows[0][1]) if rows else None
+    return Ownership(tuple(row[0] for row in rows), rows[0][1], bool(rows[0][2])) if rows else None
 
 
 def cached_addresses(db: Database, owner: str, with_shared: bool, most: int) -> list[str]:
@@ -95,18 +97,20 @@ def owners_called(db: Database, login: str) -> list[str]:
 
 def whole_directory(db: Database) -> dict[str, Ownership]:
     found: dict[str, Ownership] = {}
-    for address, owner, seen in db.execute("SELECT address, owner, seen FROM directory ORDER BY 1, 2"):
-        found[address] = Ownership((*found[address].owners, owner) if address in found else (owner,), seen)
+    query = "SELECT address, owner, seen, has_entry FROM directory ORDER BY 1, 2"
+    for address, owner, seen, has_entry in db.execute(query):
+        others = found[address].owners if address in found else ()
+        found[address] = Ownership((*others, owner), seen, bool(has_entry))
     return found
 
 
 def change_directory(db: Database, changed: Mapping[str, Ownership], gone: Iterable[str] = ()) -> None:
     db.executemany("DELETE FROM directory WHERE address = %s", [(address,) for address in (*changed, *gone)])
     db.executemany(
-        "INSERT INTO directory VALUES (%s, %s, %s, %s)",
+        "INSERT INTO directory VALUES (%s, %s, %s, %s, %s)",
         [
-            (address, owner, int(len(owners) > 1), seen)
-            for address, (owners, seen) in changed.items()
+            (address, owner, int(len(owners) > 1), seen, int(has_entry))
+            for address, (owners, seen, has_entry) in changed.items()
             for owner in owners
         ],
     )
@@ -116,7 +120,7 @@ def erase_owner(db: Database, user: str, names: Collection[str], now: float) -> 
     """Remove a user until `readmit`. Each address that they shared gets itself as an owner in their place."""
     set_table_facts(db, replace(table_facts(db), changed=now))
     db.execute(
-        """INSERT INTO directory SELECT address, address, shared, seen FROM directory
+        """INSERT INTO directory SELECT address, address, shared, seen, has_entry FROM directory
            WHERE owner = %s AND shared = 1 ON CONFLICT DO NOTHING""",
         (user,),
     )

@@ -18,7 +18,7 @@ from spamd.errors import UsageError
 from spamd.policy.preferences import scopes_of
 from spamd.quarantine import links
 from spamd.quarantine.links import Grant
-from spamd.quarantine.owners import address_owner, is_user
+from spamd.quarantine.owners import address_of, address_owner, is_user
 from spamd.recipients import Directory
 from spamd.recipients.addresses import domain_of
 from spamd.store import web
@@ -134,13 +134,11 @@ def admit(area: Area) -> None:
 
 def _user(grant: Grant, key: bytes) -> Viewer:
     with closing(Directory(config())) as directory:
-        if is_user(grant.name):
-            address, is_own = directory.address(grant.name), True
-        else:
-            address = grant.name[1:-1]
-            owners = directory.owners(address)
-            is_own = len(owners) == 1 and directory.is_outside(owners[0])
-    return Viewer(grant, key, address, address if is_own and _names_one_user(address) else None)
+        address = address_of(directory, grant.name) or grant.name
+        account = directory.address(grant.name) if is_user(grant.name) else None
+        if not account and not directory.is_shared(address) and directory.is_outside(directory.user(address)):
+            account = address
+    return Viewer(grant, key, address, account if account and _names_one_user(account) else None)
 
 
 def _names_one_user(address: str) -> bool:

@@ -25,6 +25,7 @@ from spamd.quarantine.links import RefusedLinkError
 from spamd.text import printable
 from spamd.translation import N_, _
 from spamd.web import access, jobs, languages, listing, message, notices, overview, signin, staff, user
+from spamd.web.link_mail import LinkMailer
 from spamd.web.listing import counted
 
 log = logging.getLogger("spamd.web")
@@ -66,7 +67,7 @@ _REFUSED_LINKS = {
 def create_app(current_config: Callable[[], Config]) -> Flask:
     app = Flask(__name__)
     app.config.update(MAX_CONTENT_LENGTH=LARGEST_REQUEST)
-    app.extensions.update(link_mailer=signin.LinkMailer(), counts=overview.Counts(), jobs=jobs.Jobs())
+    app.extensions.update(link_mailer=LinkMailer(), counts=overview.Counts(), jobs=jobs.Jobs())
     app.wsgi_app = _under_prefix(app.wsgi_app, current_config)  # type: ignore[method-assign, assignment]
     app.before_request(lambda: setattr(g, "config", current_config()))
     app.before_request(lambda: fetch_if_unattended(g.config) if request.endpoint != "static" else None)

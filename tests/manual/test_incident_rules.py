@@ -49,7 +49,7 @@ def test_an_attack_is_blocked(as_root, learner):
         assert learner.ctl("quarantine", "digest") == f"{CAROL}: told of 2\n"
         (digest,) = rig.mta.delivered()
         text = email.message_from_bytes(digest, policy=email.policy.default).get_body("plain").get_content()
-        assert all(each in text for each in (held, "Held by:  parcel", "Held by:  the block list"))
+        assert all(each in text for each in (held, "Held by: parcel", "Held by: the block list"))
         rig.mta.clear()
         learner.ctl("quarantine", "release", held, "--recipient", BOB)
         assert [delivered_to(copy) for copy in rig.mta.delivered()] == [BOB]

@@ -7,7 +7,8 @@ import threading
 import time
 from datetime import datetime
 
-from msgspec.structs import replace
+import pytest
+from selectolax.lexbor import LexborHTMLParser
 
 from harness import samples
 from harness.commands import COMMANDS
@@ -16,10 +17,10 @@ from spamd.config import load_config
 from spamd.config.fields import DAY
 from spamd.quarantine import digest, layout, links
 from spamd.quarantine.maildir import Quarantine
+from spamd.quarantine.own_mail import body_of, own_mail
 from spamd.quarantine.review import confirm, release
 from spamd.quarantine.upkeep import Upkeep
-from spamd.store.database import reading, writing
-from spamd.store.directory import set_table_facts, table_facts
+from spamd.store.database import reading
 
 ALICE, BOB, OUTSIDER = "alice@example.org", "bob@example.org", "zed@example.com"
 
@@ -88,10 +89,10 @@ def test_text_from_mail_stays_text_and_a_long_list_is_cut(configure, hold, mta, 
     assert send_digests(config, time.time()) == []
     (raw,) = mta.delivered()
     text, html = parts(raw)
-    assert "[2J Id: forged <a href='x'>café</a>" in text
+    assert "\n[2J Id: forged <a href='x'>café</a>\n" in text
     assert "&lt;img src=x&gt;" in html
     assert not any(markup in html for markup in ("<a", "<img", "\x1b"))
-    assert "1 more are not listed; it@example.org" in text
+    assert "send its id to it@example.org" in text and "1 more message is held" in text
     assert b"Subject: 2 messages held" in raw
 
 
@@ -121,30 +122,71 @@ def test_each_user_chooses_how_often(config, hold, mta):
     assert sent == [(0, ALICE, 1, None), (7, ALICE, 7, None)]
 
 
-def test_a_link_that_others_will_read_opens_that_address_alone(site, hold, aliases, mta):
-    away, sales, elsewhere = "away@example.org", "sales@example.org", "ann@elsewhere.example"
-    aliases({BOB: (BOB, "carol@example.org"), away: (elsewhere,), sales: (elsewhere,)})
-    hold(recipients=(ALICE, BOB, away))
+@pytest.fixture
+def linked(site, config):
     site.configure(web={"url": "https://mail.example.org/spam/"})
-    config = load_config(site.config_path)
-    with writing(config.state_dir) as db:
-        set_table_facts(db, replace(table_facts(db), outside_domains=("elsewhere.example",)))
-    send_digests(config, time.time())
+    return load_config(site.config_path)
 
-    def opens(recipient):
-        text, html = parts(mta.delivered(recipient)[0])
-        link, key = re.search(r"(https://mail.example.org/spam/link\?key=(\S+))", text).groups()
-        assert f'<a href="{link}">' in html
-        with reading(config.state_dir) as db:
-            return links.redeem(config, db, "link", key, time.time()).name
 
-    assert list(map(opens, (ALICE, BOB, away))) == [ALICE, f"<{BOB}>", f"<{away}>"]
+def opens(config, raw):
+    """Return the owner whose page the digest's link opens."""
+    text, html = parts(raw)
+    link, key = re.search(r"(https://mail.example.org/spam/link\?key=(\S+))", text).groups()
+    assert f'<a href="{link}"' in html
+    with reading(config.state_dir) as db:
+        return links.redeem(config, db, "link", key, time.time()).name
 
-    # One digest for several forwarded addresses goes straight to the mailbox that gets them all.
+
+def test_whoever_has_their_mail_forwarded_gets_one_digest_from_our_postmaster(linked, hold, aliases, mta):
+    away, sales, elsewhere = "away@example.org", "sales@example.org", "ann@elsewhere.example"
+    aliases({away: (elsewhere,), sales: (elsewhere,)})
     hold(recipients=(away,))
     hold(recipients=(sales,))
-    send_digests(config, time.time())
-    assert opens(elsewhere) == elsewhere
+    assert send_digests(linked, time.time()) == [(elsewhere, 2, None)]
+    (raw,) = mta.delivered()
+    assert opens(linked, raw) == elsewhere
+    assert b"<postmaster@example.org>" in raw
+
+
+@pytest.mark.parametrize("boss", ["boss", "boss@example.org"])
+def test_a_digest_that_is_copied_to_a_colleague_is_not_repeated(linked, hold, aliases, mta, boss):
+    both = (ALICE, boss)
+    aliases({ALICE: (ALICE,), "boss@example.org": both, "ceo@example.org": both})
+    hold(recipients=("boss@example.org",))
+    hold(recipients=("ceo@example.org",))
+    assert send_digests(linked, time.time()) == [("boss@example.org", 2, None)]
+    assert opens(linked, mta.delivered()[0]) == boss
+    hold()
+    assert send_digests(linked, time.time()) == [(ALICE, 1, None)]
+
+
+def test_no_digest_shows_a_colleague_mail_that_they_do_not_get(linked, hold, aliases, mta):
+    sales, staff = "sales@example.org", "staff@example.org"
+    aliases({ALICE: (ALICE,), BOB: (BOB,), sales: (ALICE, "pat"), staff: (BOB, "pat"), "pat": (BOB, "x")})
+    hold(recipients=(sales,))
+    hold(recipients=(staff,))
+    send_digests(linked, time.time())
+    assert [opens(linked, mta.delivered(to)[0]) for to in (sales, staff)] == [f"<{sales}>", f"<{staff}>"]
+    assert send_digests(linked, time.time()) == []
+
+
+def test_each_row_links_to_its_message_and_to_nothing_else(linked, hold, mta):
+    held = hold(samples.message("Go to https://prize.example/x", "", '"www.prize.example" <a@shop.example>'))
+    send_digests(linked, time.time())
+    text, html = parts(mta.delivered()[0])
+    assert "prize.example" not in text + html
+    assert re.search(rf"/x\nFrom: www.+ <a@shop.example>\n.+\nhttps://mail.example.org/\S+&id={held}\n", text)
+    row = LexborHTMLParser(html).css("a")[-1]
+    assert row.attributes["href"].endswith(f"&id={held}")
+    assert "Go to https[:]//prize[.]example/x" in row.text()
+
+
+def test_our_own_mail_may_be_in_any_script():
+    subject, text = "Größe: 5 Nachrichten zurückgehalten, " * 4 + "спам", "Voilà " * 300
+    raw = own_mail(ALICE, BOB, subject, body_of([text], None, [], []), 0)
+    assert raw.isascii() and max(map(len, raw.split(b"\r\n"))) <= 100
+    assert email.message_from_bytes(raw, policy=email.policy.default)["Subject"] == subject
+    assert all(text in part for part in parts(raw))
 
 
 def test_a_release_does_not_wait_for_a_round_of_digests(config, hold, mta):

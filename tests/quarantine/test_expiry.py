@@ -6,6 +6,7 @@ from contextlib import suppress
 import pytest
 
 from harness import samples
+from spamd import translation
 from spamd.config import load_config
 from spamd.config.fields import DAY
 from spamd.engine import unscored
@@ -43,7 +44,7 @@ def test_unreviewed_mail_goes_only_after_its_recipients_were_told_or_chose_not_t
     assert listed() == [told, refused, outside]
 
     list(send_digests(config, now))
-    day = time.strftime("%Y-%m-%d", time.localtime(now + 7 * DAY))
+    day = translation.day(now + 7 * DAY)
     assert f"on {day}".encode() in mta.delivered(ALICE)[0].replace(b"=\n", b"")
     assert expire(config, now + 6 * DAY) == {}
     expire(config, now + YEAR)

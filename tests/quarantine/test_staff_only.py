@@ -40,6 +40,6 @@ def test_only_the_postmaster_is_told_and_it_is_kept_until_then(config, hold, lis
         assert [row.id for row in digests.least_certain(db, theirs, 9)] == [scored]
         digests.set_frequency(db, ALICE, "never")
         assert digests.all_told_at(db, ruled) is None
-        digests.note_told(db, mine, 5)
+        digests.note_told(db, mine, [mine.user], 5)
         assert (digests.all_told_at(db, ruled), digests.count_news(db, mine)[0]) == (5, 0)
         assert held.count_matching(db, held.Selection(owner=ALICE)) == 2

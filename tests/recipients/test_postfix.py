@@ -14,7 +14,8 @@ from spamd.admin.state.backup import back_up, restore
 from spamd.cluster.fetching import fetch
 from spamd.errors import UnavailableError
 from spamd.recipients import Directory
-from spamd.recipients.refresh import Refresher, is_local_recipient
+from spamd.recipients.existence import is_local_recipient
+from spamd.recipients.refresh import Refresher
 from spamd.recipients.routes import may_be_smart_host
 
 ALICE, BOB, CAROL = (f"{name}@example.org" for name in ("alice", "bob", "carol"))

@@ -12,7 +12,8 @@ from spamd.config import load_config
 from spamd.errors import UnavailableError
 from spamd.policy.preferences import add_entries
 from spamd.recipients import Directory
-from spamd.recipients.refresh import Refresher, is_local_recipient
+from spamd.recipients.existence import is_local_recipient
+from spamd.recipients.refresh import Refresher
 
 ALIASES = """\
 # Who gets what.

@@ -10,6 +10,8 @@ VIRTUAL = {
     "trap@example.org": "trap@example.org",
     "bob@example.org": "bob@example.org",
     "sales@example.org": "bob@example.org",
+    "abuse@example.org": "trap@example.org",
+    "no+trap@example.org": "trap@example.org",
 }
 
 
@@ -31,7 +33,8 @@ def test_only_unknown_addresses_are_trapped(postfix, kind, trap):
     postfix.set(virtual_alias_maps=table, virtual_mailbox_maps="", recipient_delimiter="+")
 
     assert trapped(postfix, "bob bob+x sales", has_had_mail=False) == ""
-    assert trapped(postfix, "bob bob+x sales sales+x nobody no+body") == "nobody no+body"
+    names = "bob bob+x sales sales+x abuse abuse+x no+trap nobody no+body"
+    assert trapped(postfix, names) == trapped(postfix, names, has_had_mail=False) == "nobody no+body"
 
 
 def test_a_trap_that_is_an_alias_of_the_catch_alls_reader_traps_only_itself(postfix):

@@ -217,7 +217,7 @@ def test_the_index_of_held_mail_and_digests(db):
 
     news = digests.news_for(db, "ann", math.inf)
     assert [row.id for row in digests.least_certain(db, news, 9)] == ["03", "01"]
-    digests.note_told(db, news, 4)
+    digests.note_told(db, news, [news.user], 4)
     held.drop_message(db, "01")
     digests.prune_digests(db, 0)
     digests.set_round(db, digests.Round(5, False))
@@ -231,5 +231,5 @@ def test_the_web_pages_key_revocations_and_log(db):
     web.add_to_log(db, [entry], 0)
     assert web.is_in_log(db, entry, 0)
     web.erase_user(db, ["ann"], lambda text: False, 9)
-    assert [each.about for each in web.read_log(db, ["root"], "0a", 0, 1 << 62)] == ["(erased)"]
+    assert [each.about for each in web.read_log(db, ["root"], "0a", "", 0, 1 << 62)] == ["(erased)"]
     assert (web.is_revoked(db, ["user:ann"], 8), web.is_revoked(db, ["user:ann"], 10)) == (True, False)

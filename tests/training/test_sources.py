@@ -10,8 +10,8 @@ from harness import samples
 from spamd.admin.health.installation import check_folders
 from spamd.errors import DataError, NoInputError, UsageError
 from spamd.learning.events import record_review
-from spamd.quarantine.digest import digest_mail
 from spamd.quarantine.maildir import Quarantine, Record
+from spamd.quarantine.own_mail import body_of, own_mail
 from spamd.quarantine.spool import Holder
 from spamd.quarantine.states import State
 from spamd.store.database import reading
@@ -291,7 +291,9 @@ def test_a_wildcard_for_ham_leaves_out_the_configured_spam_and_sent_folders(user
 
 def test_our_digest_in_an_inbox_does_not_teach_its_subjects_as_real(users):
     hold(users, 1, samples.spam(1, seed=1)[0])
-    digest = digest_mail("alice@example.org", None, [], 1, time.time())
+    digest = own_mail(
+        "alice@example.org", "it@example.org", "Held", body_of(["Spam"], None, [], []), time.time()
+    )
     inbox = put(users, "alice", digest).parents[1]
     users.train()
     assert users.label(digest) is None

@@ -27,6 +27,7 @@ ROUTES = {
     "GET /static/<path:filename>": ({}, PUBLIC),
     "GET /link": ({}, {}),
     "GET /sent": ({}, PUBLIC),
+    "GET /signed-out": ({}, PUBLIC),
     "POST /ask": ({"address": "no address"}, dict.fromkeys(ROLES, 400)),
     "GET /": ({}, PUBLIC),
     "POST /": ({"do": "spam"}, OWNER),

@@ -4,9 +4,11 @@ import re
 import signal
 import socket
 import subprocess
+import threading
 import time
 from contextlib import closing
 from http.client import HTTPConnection
+from zlib import crc32
 
 import pytest
 
@@ -17,8 +19,12 @@ from spamd.admin.machine import Machine
 from spamd.admin.setup import web_server
 from spamd.config import load_config
 from spamd.errors import ConfigError
-from spamd.store.database import database_path
-from spamd.web import signin
+from spamd.quarantine import links
+from spamd.quarantine.reinject import Handover, Reply
+from spamd.store import web as web_store
+from spamd.store.database import database_path, reading, writing
+from spamd.store.directory import whole_directory
+from spamd.web import link_mail
 
 ALICE, BOB, TEAM, SALES = (f"{name}@example.org" for name in ("alice", "bob", "team", "sales"))
 DAY = 86400
@@ -123,6 +129,51 @@ def test_signing_out_ends_the_session_and_if_asked_all_links(visit, link):
     assert (is_open(laptop), is_open(visit(url))) == (False, False)
 
 
+AWAY, ANN, BOSS, CEO = "away@example.org", "ann@elsewhere.example", "boss@example.org", "ceo@example.org"
+COPIED = {AWAY: (ANN,), SALES: (ANN,), BOB: (BOB,), BOSS: (BOB, "boss"), CEO: (BOB, "boss")}
+
+
+def link_of_0_4(config, owner, readers=()):
+    grant = ["user", owner, time.time(), int(time.time() + DAY), crc32(",".join(readers).encode()), ""]
+    with writing(config) as db:
+        return f"/link?key={links.signed(web_store.ensure_signing_key(db), 'link', grant)}"
+
+
+@pytest.mark.parametrize("how", ["page", "command"])
+@pytest.mark.parametrize(("address", "user"), [(AWAY, ANN), (CEO, "boss")])
+def test_every_link_that_reached_a_person_ends(site, config, visit, link, aliases, how, address, user):
+    aliases(COPIED)
+    narrow = link_of_0_4(config, f"<{address}>", COPIED[address])
+    theirs, colleagues = [link(user), narrow, link_of_0_4(config, user)], link(BOB)
+    assert all(is_open(visit(each)) for each in theirs)
+    if how == "page":
+        page = visit(narrow if user == ANN else theirs[0]).post("/sign-out", everywhere="1")
+        assert "signed out on every device" in page.text
+    else:
+        assert site.ctl("web", "revoke", address).stdout == f"Revoked the links of {user}.\n"
+    assert all("withdrawn" in visit(each).first.text for each in theirs)
+    assert is_open(visit(colleagues)) and is_open(visit(link(user)))
+
+
+def test_a_person_whose_mail_is_copied_has_one_page_with_settings(site, visit, hold, aliases):
+    aliases(COPIED)
+    held = {hold(recipients=(to,)) for to in (BOSS, CEO)}
+    hold(recipients=(BOB,))
+    url = site.ctl("web", "link", CEO).stdout.strip()
+    boss = visit(url)
+    assert set(boss.first.values("id")) == held
+    assert f"{BOSS}, {CEO}" in boss.get("/settings").text
+    assert "Prize number 1" in visit(f"{url}&id={min(held)}").first.text
+    # The colleague has the link too, but only for as long as the copies go on.
+    aliases({BOSS: ("boss",), CEO: ("boss",)})
+    assert not is_open(boss)
+
+
+def test_a_link_ends_when_its_mailbox_is_given_to_a_colleague(alice, aliases):
+    aliases({ALICE: (BOB,)})
+    assert not is_open(alice)
+
+
 def test_a_shared_address_that_changes_hands_ends_its_links(visit, link, aliases):
     aliases({TEAM: (ALICE, BOB)})
     team = visit(link(f"<{TEAM}>"))
@@ -157,15 +208,16 @@ def test_a_restore_revives_no_link_and_keeps_the_log(site, alice, admin):
 @pytest.fixture
 def mailed(site, app, mta, monkeypatch):
     """Each link that has been mailed, with the mailbox that it reached."""
-    table = f"inline:{{{SALES}={ALICE}, {{{TEAM}={ALICE},{BOB}}}, away@example.org=ann@elsewhere.example}}"
-    mta.run("postconf", "-e", f"virtual_alias_maps={table}")
+    table = f"inline:{{{SALES}={ALICE}, {{{TEAM}={ALICE},{BOB}}}, {AWAY}={ANN}, @all.example={BOB}}}"
+    mta.run("postconf", "-e", f"virtual_alias_maps={table}", "virtual_alias_domains=all.example")
     mta.stop()
     mta.start()
     site.configure(policy={"mta_config": mta.config_dir / "main.cf"})
     for name in ("PATH", "LD_LIBRARY_PATH"):
         monkeypatch.setenv(name, mta.env[name])
 
-    def mailed():
+    def mailed(at_least=0):
+        wait_until(lambda: len(mta.delivered()) >= at_least, "the links")
         app.extensions["link_mailer"].close()
         texts = [
             (delivered_to(raw), email.message_from_bytes(raw, policy=email.policy.default).get_body("plain"))
@@ -209,6 +261,30 @@ def test_asking_is_limited_for_each_reader_and_each_client(visit, mailed):
     assert [to for to, _ in mailed()] == [ALICE] * 3 + [BOB]
 
 
+def test_a_strangers_request_at_a_catch_all_changes_nothing(config, visit, mailed):
+    visit().post("/ask", address="made-up@all.example")
+    assert [to for to, _ in mailed()] == [BOB]
+    with reading(config) as db:
+        assert {address for address in whole_directory(db) if "all.example" in address} == {"@all.example"}
+
+
+def test_revoked_links_leave_room_for_new_ones(visit, link, mta, mailed):
+    for _ in range(3):
+        visit().post("/ask", address=ALICE)
+    wait_until(lambda: len(mta.delivered()) == 3, "three links")
+    visit(link(ALICE)).post("/sign-out", everywhere="1")
+    visit().post("/ask", address=ALICE)
+    assert sorted(is_open(visit(url)) for _, url in mailed()) == [False, False, False, True]
+
+
+def test_a_link_that_the_mta_puts_off_comes_later(visit, mailed, monkeypatch):
+    replies, send = [Handover({ALICE: Reply(421, "busy")})] * 2, link_mail.send
+    monkeypatch.setattr(link_mail, "send", lambda *mail: replies.pop() if replies else send(*mail))
+    monkeypatch.setattr(link_mail, "_RETRY_SECONDS", [0, 0])
+    assert "we keep trying" in visit().post("/ask", address=ALICE).text
+    assert [to for to, _ in mailed(at_least=1)] == [ALICE]
+
+
 def test_clients_are_told_apart_behind_a_web_server(site, mta):
     def ask(client):
         headers = {"Cookie": "spamd_form=a", "X-Forwarded-For": client}
@@ -223,17 +299,29 @@ def test_clients_are_told_apart_behind_a_web_server(site, mta):
 
 
 def test_a_limit_is_lifted_after_an_hour(monkeypatch):
-    limit = signin.HourlyLimit(1)
+    limit = link_mail.HourlyLimit(1)
     limit.count("a")
-    assert (limit.is_reached("a"), limit.is_reached("b")) == (True, False)
-    later = time.monotonic() + 3601
-    monkeypatch.setattr(time, "monotonic", lambda: later)
-    assert not limit.is_reached("a")
+    assert limit.reached_since("a") and not limit.reached_since("b")
+    later = time.time() + 3601
+    monkeypatch.setattr(time, "time", lambda: later)
+    assert not limit.reached_since("a")
 
 
 def test_asking_while_the_mail_server_is_down_says_so(visit):
     page = visit().post("/ask", address=ALICE)
     assert (page.status, "mail server is not answering" in page.text) == (503, True)
+
+
+def test_asking_while_the_mail_server_turns_everyone_away_says_so(site, visit, monkeypatch):
+    monkeypatch.setattr(link_mail, "_GREETING_SECONDS", 60)
+
+    def greet():
+        with server.accept()[0] as client:
+            client.sendall(b"421 too busy\r\n")
+
+    with socket.create_server((LOOPBACK, site.release_port)) as server:
+        threading.Thread(target=greet, daemon=True).start()
+        assert "no link was sent" in visit().post("/ask", address=ALICE).text
 
 
 def test_the_process_reloads_stops_and_explains_a_taken_port(site):

@@ -32,3 +32,6 @@ CREATE INDEX sent_copies_by_time ON sent_copies (time);
 
 -- When a host's daemon was stopped or stalled.
 CREATE TABLE outages (host TEXT NOT NULL, began REAL NOT NULL, ended REAL NOT NULL);
+
+-- Whether a table may name the address. Otherwise only a catch-all takes it, and it can be a spam trap.
+ALTER TABLE directory ADD COLUMN has_entry INTEGER NOT NULL DEFAULT 1;

@@ -32,3 +32,6 @@ CREATE INDEX sent_copies_by_time ON sent_copies (time);
 
 -- When a host's daemon was stopped or stalled.
 CREATE TABLE outages (host text COLLATE "C" NOT NULL, began double precision NOT NULL, ended double precision NOT NULL);
+
+-- Whether a table may name the address. Otherwise only a catch-all takes it, and it can be a spam trap.
+ALTER TABLE directory ADD COLUMN has_entry bigint NOT NULL DEFAULT 1;
