@@ -20,6 +20,8 @@ SUBCOMMANDS = {
     "study": "study:command",
     "setup": "setup:command",
     "doctor": "doctor:command",
+    "import": "migration:import_",
+    "compare": "migration:compare_",
     "move": "state:move",
     "allow": "lists:allow",
     "block": "lists:block",

@@ -19,7 +19,7 @@ from harness.manual import shown, shown_block
 from harness.mta import delivered_to
 from harness.postfix import Postfix
 from harness.processes import wait_until
-from harness.rig import Rig, headers_of, rigged
+from harness.rig import Rig, headers_of
 from harness.web import WebPage
 from tests.learning.learner import newsletter
 
@@ -178,24 +178,6 @@ def test_a_backup_is_restored(trained_learner, sh):
     trained_learner.ctl("allow", "add", "after.example")
     sh(shown("backup", "spamdctl restore /"), here)
     assert [row["entry"] for row in rows(trained_learner, "allow", "list")] == ["@before.example"]
-
-
-def test_training_and_comparing_beside_another_filter(as_root, learner, sh):
-    site = learner.site
-    for name, mail in (("ham", samples.ham(60)), ("spam", samples.spam(60))):
-        samples.write_folder(site.folder / "corpus" / name, mail)
-    assert "It is now active" in sh(shown("migrating", "spamd-train"), {"/srv": site.folder})
-    configure(site, shown_block("migrating", "milter:"))
-    with rigged(site) as rig:
-        copies = [rig.deliver(raw) for raw in (samples.gtube(), samples.ham(1, seed=1)[0])]
-    samples.write_maildir(site.folder / "Maildir", copies)
-    samples.write_maildir(site.folder / "Maildir/.Junk", copies)
-    assert (
-        site.folder / sh(shown("migrating", "grep -rl '^X-Spamd-Milter-Flag")).strip()
-    ).read_bytes() == copies[0]
-    assert (
-        site.folder / sh(shown("migrating", "grep -rl '^X-Spamd-Milter-Status")).strip()
-    ).read_bytes() == copies[1]
 
 
 def test_evaluation(learner, sh, maildir):

@@ -137,11 +137,11 @@ def test_a_nightly_backup_is_restored_on_a_new_machine(host, boot):
 def test_a_whole_stack_without_rspamd(host):
     host.install()
     host.run(f"{SIGNATURE}\n{NO_FRESHCLAM}")
-    host.run(shown_block("migrating", "apt-get install opendkim").text)
+    host.run(shown_block("without-rspamd", "apt-get install opendkim").text)
     wait_until(
         lambda: host.succeeds("ss -ltn | grep -q :7357 && test -S /run/clamav/clamd.ctl"), "ClamAV", 120
     )
-    host.run(shown_block("migrating", "postconf -e 'smtpd_milters").text)
+    host.run(shown_block("without-rspamd", "postconf -e 'smtpd_milters").text)
     host.arrives("Junk", "filed")
     assert host.send("virus", "INFECTED").code == 550
     assert host.send("forged", "Hello", sender="bob@example.org").code == 250
