@@ -92,7 +92,7 @@ def read_body(message: Message, was_cut: bool, unquoted: bool) -> Body:
 
 
 def _shares(parts: list[TextPart], whole: float) -> list[float]:
-    """Of the work that HTML may cost: half goes to the pages equally, and half by their length."""
+    """Divide the work that HTML may cost: half goes to the pages equally, and half by their length."""
     lengths = [len(part.text) + 1 for part in parts if part.is_html] or [1]
     return [whole * (1 / len(lengths) + (len(part.text) + 1) / sum(lengths)) / 2 for part in parts]
 
@@ -103,7 +103,7 @@ def _outermost(texts: list[str]) -> list[str]:
 
 
 def _without_quotation(part: TextPart) -> TextPart:
-    """What a bounce or an automatic reply quotes is the user's own mail."""
+    """Cut out what a bounce or an automatic reply quotes, which is the user's own mail."""
     return part._replace(
         text=(_HTML_QUOTATION if part.is_html else _QUOTATION).sub("", part.text[:TEXT_LIMIT])
     )

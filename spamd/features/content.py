@@ -27,7 +27,7 @@ _CAPITAL_I_IN_WORD = re.compile(rb"I(?<=[a-z]I)")
 
 
 class Content(NamedTuple):
-    """It only refers to what the reader has made. Each form is worked out when a rule asks for it."""
+    """Refers to what the reader has made. Each form is worked out only when a rule asks for it."""
 
     source: bytes | BinaryIO
     message: Message

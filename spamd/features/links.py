@@ -43,16 +43,16 @@ class Links(NamedTuple):
 
     @property
     def own_domains(self) -> frozenset[str]:
-        """Without those that anybody's links pass through, and that so must have no reputation."""
+        """The domains, without those that anybody's links pass through and that must have no reputation."""
         return self.domains - _SHARED
-
-
-def _parameter(name: str) -> Callable[[str], str]:
-    return _after(rf"[?&;]{name}=([^&]*)")
 
 
 def _after(pattern: str) -> Callable[[str], str]:
     return lambda url: unquote(found[1]) if (found := re.search(pattern, url)) else ""
+
+
+def _parameter(name: str) -> Callable[[str], str]:
+    return _after(rf"[?&;]{name}=([^&]*)")
 
 
 def _proofpoint(url: str) -> str:
@@ -100,13 +100,13 @@ def host_of(url: str) -> str:
 
 
 def shown_domain(text: str) -> str:
-    """The domain that a text claims to be, if it reads as a web address."""
+    """Return the domain that a text claims to be, if it reads as a web address."""
     found = _SHOWN_HOST.match(text.lower()) if "." in text else None
     return registered_domain(_destination(text)[0] or found[1] or found[2]) if found else ""
 
 
 def _destination(url: str) -> tuple[str, str]:
-    """The host and the domain behind any wrappers; empty if a wrapper does not tell."""
+    """Return the host and the domain behind any wrappers, or empty ones if a wrapper does not tell."""
     for _ in range(_MOST_WRAPPINGS + 1):
         host = host_of(url)
         domain = registered_domain(host)

@@ -1,7 +1,7 @@
 """From bytes to features in one pass. The daemon, `check` and the trainer all come through here."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import BinaryIO, NamedTuple
 
 from spamd.features import signals
@@ -11,7 +11,7 @@ from spamd.features.header_terms import MOST_FIELDS, STANDARD_FIELDS, header_ter
 from spamd.features.links import Links, examine_links, host_of
 from spamd.features.names import sender_signals
 from spamd.features.record import Features
-from spamd.features.tokens import Regions, Terms, Tokens, hash_terms, hash_with_regions
+from spamd.features.tokens import Terms, hash_terms, hash_with_regions
 from spamd.features.words import split_words, undisguise, without_blank_padding
 from spamd.mail.addresses import Mailbox, authors
 from spamd.mail.headers import Headers
@@ -52,142 +52,89 @@ class ParsedMessage(NamedTuple):
     content: Content | None = None  # only where it is asked for
 
 
-class _Heading(NamedTuple):
-    """What the headers say."""
-
-    sender: Mailbox
-    senders: list[Mailbox]
-    automatic: bool
-    subject: str
-    subject_words: list[bytes]
-    subject_disguised: bool
-    fields: list[tuple[str, list[bytes]]]
-    too_many_fields: bool
-
-
 def extract(source: bytes | BinaryIO, with_content: bool = False) -> ParsedMessage:
-    """Any bytes are a message. A file is read from its start, and never held in memory whole."""
+    """Read any bytes as a message. A file is read from its start, and never held in memory whole."""
     return extract_all([source], with_content)[0]
 
 
 def extract_all(sources: Iterable[bytes | BinaryIO], with_content: bool = False) -> list[ParsedMessage]:
-    """Faster than one by one: taking all through one step at a time keeps the CPU's caches warm."""
-    sources = list(sources)
-    messages = list(map(read_message, sources))
-    parsed = _parse(messages, unquoted=False, sources=sources if with_content else None)
-    return [
-        whole._replace(without_quotation=_parse([message], unquoted=True)[0]) if whole.about else whole
-        for message, whole in zip(messages, parsed, strict=True)
-    ]
+    """Read many messages faster: taking all through one step at a time keeps the CPU's caches warm."""
+    readers = [_read(read_message(source), source if with_content else None) for source in sources]
+    return [parsed for step in zip(*readers, strict=True) for parsed in step if parsed]
 
 
-def _parse(
-    messages: list[Message], unquoted: bool, sources: list[bytes | BinaryIO] | None = None
-) -> list[ParsedMessage]:
-    headings = [_read_heading(message.headers, unquoted) for message in messages]
-    bodies = [
-        read_body(message, heading.too_many_fields or OVER_LIMIT in message.defects, unquoted)
-        for message, heading in zip(messages, headings, strict=True)
-    ]
-    links = [examine_links(body.links) for body in bodies]
-    terms = list(map(_terms, messages, headings, bodies, links))
-    excerpts = list(map(_excerpt_terms, terms, headings, bodies))
-    hashed = list(map(hash_with_regions, terms))
-    counts = list(map(_signals, messages, headings, bodies, links, terms, [tokens for tokens, _ in hashed]))
-    features = list(map(_features, hashed, excerpts, counts, map(_holds_gtube, messages, headings)))
-    records = list(map(_record, messages, headings, bodies, links, terms, excerpts, features))
-    if sources is None:
-        return records
-    contents = map(Content, sources, messages, bodies, links)
-    return [record._replace(content=content) for record, content in zip(records, contents, strict=True)]
-
-
-def _read_heading(headers: Headers, unquoted: bool) -> _Heading:
+def _read(
+    message: Message, source: bytes | BinaryIO | None, unquoted: bool = False
+) -> Iterator[ParsedMessage | None]:
+    """Yield None after each step, and the result after the last. With `source`, that has the content."""
+    headers = message.headers
     senders = authors(headers.all("from"))
     sender = senders[0] if senders else _NOBODY
-    subject, disguised = undisguise(_subject(headers))
-    # After "Undeliverable:" or the like comes the user's own Subject.
-    words = split_words(subject.partition(":")[0] if unquoted else subject)
-    fields = header_terms(headers, words)
-    too_many_fields = len(fields) > MOST_FIELDS
-    if too_many_fields:
-        fields = [field for field in fields if field[0] in STANDARD_FIELDS][:MOST_FIELDS]
     automatic = signals.is_automatic(headers, sender)
-    return _Heading(sender, senders, automatic, subject, words, disguised, fields, too_many_fields)
+    subject, subject_is_disguised = undisguise(_subject(headers))
+    # After "Undeliverable:" or the like comes the user's own Subject.
+    subject_words = split_words(subject.partition(":")[0] if unquoted else subject)
+    fields = header_terms(headers, subject_words)
+    if too_many_fields := len(fields) > MOST_FIELDS:
+        fields = [field for field in fields if field[0] in STANDARD_FIELDS][:MOST_FIELDS]
+    yield None
 
+    body = read_body(message, too_many_fields or OVER_LIMIT in message.defects, unquoted)
+    body.disguised |= subject_is_disguised
+    yield None
 
-def _terms(message: Message, heading: _Heading, body: Body, links: Links) -> Terms:
-    return Terms(heading.fields, _structure_terms(message, body, links), _after_subject(heading, body.words))
+    links = examine_links(body.links)
+    structure = _structure_terms(message, body, links)
+    yield None
 
+    terms, *excerpts = [
+        Terms(fields, structure, b" ".join((b"", *subject_words, words, b"")))
+        for words in (body.words, *body.excerpts)
+    ]
+    tokens, regions = hash_with_regions(terms)
+    excerpt_tokens = tuple(map(hash_terms, excerpts))
+    yield None
 
-def _excerpt_terms(terms: Terms, heading: _Heading, body: Body) -> list[Terms]:
-    return [terms._replace(text=_after_subject(heading, words)) for words in body.excerpts]
-
-
-def _after_subject(heading: _Heading, words: bytes) -> bytes:
-    return b" ".join((b"", *heading.subject_words, words, b""))
-
-
-def _signals(
-    message: Message, heading: _Heading, body: Body, links: Links, terms: Terms, tokens: Tokens
-) -> bytes:
-    body.disguised |= heading.subject_disguised
     counts = {
         **signals.word_signals(terms.text, tokens),
-        **signals.address_signals(message.headers, heading.sender, heading.subject),
-        **sender_signals(heading.sender),
-        **signals.link_signals(links, heading.sender),
+        **signals.address_signals(headers, sender, subject),
+        **sender_signals(sender),
+        **signals.link_signals(links, sender),
         **signals.content_signals(message, body),
-        "automatic": heading.automatic,
+        "automatic": automatic,
     }
-    return signals.packed(counts)
+    yield None
 
-
-def _holds_gtube(message: Message, heading: _Heading) -> bool:
     # A bounce may quote the test string in any form.
-    return not heading.automatic and any(
+    gtube = not automatic and any(
         GTUBE in part.text for part in message.texts if part.role is not Role.RETURNED
     )
-
-
-def _features(hashed: tuple[Tokens, Regions], excerpts: list[Terms], signals: bytes, gtube: bool) -> Features:
-    return Features(hashed[0], signals, gtube, tuple(map(hash_terms, excerpts)), hashed[1])
-
-
-def _record(
-    message: Message,
-    heading: _Heading,
-    body: Body,
-    links: Links,
-    terms: Terms,
-    excerpts: list[Terms],
-    features: Features,
-) -> ParsedMessage:
-    headers = message.headers
     replies_to = _IN_ANGLES.findall(headers.get("references") + headers.get("in-reply-to"))[-_MOST_IDS:]
-    return ParsedMessage(
-        features=features,
+    about = _about(message, replies_to) if automatic else ()
+    yield ParsedMessage(
+        features=Features(tokens, signals.packed(counts), gtube, excerpt_tokens, regions),
         terms=terms,
         excerpt_terms=excerpts,
         headers=headers,
-        sender=heading.sender.address,
-        senders=tuple(dict.fromkeys([mailbox.address for mailbox in heading.senders])),
-        sender_name=heading.sender.name,
-        list_id=_list_id(headers),
+        sender=sender.address,
+        senders=tuple(dict.fromkeys([mailbox.address for mailbox in senders])),
+        sender_name=sender.name,
+        list_id=headers.get("list-id").rpartition("<")[2].partition(">")[0].strip().lower(),
         message_id=headers.get("message-id"),
         replies_to=tuple(replies_to),
         quotes=any("\n>" in text for text in body.shown)
         or any(tag.startswith("blockquote ") for tag in body.tags),
         link_domains=links.own_domains,
         all_link_domains=links.domains,
-        automatic=heading.automatic,
-        about=_about(message, replies_to) if heading.automatic else (),
-        without_quotation=None,
+        automatic=automatic,
+        about=about,
+        without_quotation=[*_read(message, None, unquoted=True)][-1] if about and not unquoted else None,
+        content=None if source is None else Content(source, message, body, links),
     )
 
 
 def _structure_terms(message: Message, body: Body, links: Links) -> list[tuple[str, list[bytes]]]:
-    """Links, files, parts and markup as labelled words."""
+    """Return the links, files, parts and markup as labelled words."""
     groups = {
         "part": [part.encode() for part in message.layout],
         "link": [name.encode() for name in (*links.hosts, *links.domains)],
@@ -204,12 +151,8 @@ def _subject(headers: Headers) -> str:
     return subject if len(subject) <= _SUBJECT_LENGTH else without_blank_padding(subject)[:_SUBJECT_LENGTH]
 
 
-def _list_id(headers: Headers) -> str:
-    return headers.get("list-id").rpartition("<")[2].partition(">")[0].strip().lower()
-
-
 def _about(message: Message, replies_to: list[str]) -> tuple[str, ...]:
-    """Servers name the message in an enclosed copy, in a copy of its headers as text, or as a reply does."""
+    """Return the Message-IDs that a bounce names: in an enclosed copy, in quoted headers, or as a reply."""
     enclosed = _IN_ANGLES.findall(" ".join(message.enclosed_ids))
     quoted = [found for part in message.texts for found in _QUOTED_ID.findall(part.text)]
     return tuple(dict.fromkeys(enclosed + quoted + replies_to[::-1]))[:_MOST_IDS]

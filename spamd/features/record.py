@@ -25,7 +25,7 @@ class Features:
     regions: Regions | None = None
 
     def regions_of(self, tokens: Tokens) -> Regions:
-        """For `self.tokens`, or for other text under the same headers, which all counts as an opening."""
+        """Return the regions of `self.tokens` or of an excerpt, whose text all counts as an opening."""
         if tokens is self.tokens and self.regions is not None:
             return self.regions
         regions = (tokens >> CHANNEL_SHIFT).astype(np.uint8)
@@ -80,7 +80,7 @@ def sketch_of_pairs(tokens: Tokens) -> bytes:
 
 
 def similarity(first: bytes, second: bytes) -> float:
-    """The share of word pairs that two messages have in common, estimated from their sketches."""
+    """Estimate from two messages' sketches what share of their word pairs they have in common."""
     ours, theirs = (set(struct.unpack(f"<{len(sketch) // 4}I", sketch)) for sketch in (first, second))
     if ours.isdisjoint(theirs):
         return 0.0

@@ -4,8 +4,8 @@ import re
 
 from spamd.features.body import Body
 from spamd.features.links import Links, shown_domain
+from spamd.features.signal_words import FILE_KINDS, PASSWORD_PHRASES, REPLY_PREFIX, SIGNAL_OF_WORD
 from spamd.features.tokens import Tokens, tokens_among, word_token
-from spamd.features.vocabulary import FILE_KINDS, PASSWORD_PHRASES, REPLY_PREFIX, SIGNAL_OF_WORD
 from spamd.mail.addresses import Mailbox, mailboxes_in
 from spamd.mail.attachments import suffix_of
 from spamd.mail.domains import registered_domain
@@ -68,8 +68,6 @@ SIGNALS = {
     "recipient_in_subject": "the Subject or the sender's name repeats the recipient's address",
 }
 SIGNAL_NAMES = tuple(SIGNALS)
-# A sender can add these at no cost, so the model may never learn them as signs of real mail.
-TRICKS = ("disguised", "hidden_text", "over_limit", "malformed", "link_mismatch", "name_mismatch")
 
 _FORMATTING = ("b ", "strong ", "table ", "img ")
 _FAILURE = re.compile("deliver|failure|returned", re.IGNORECASE)
@@ -96,7 +94,7 @@ def is_automatic(headers: Headers, sender: Mailbox) -> bool:
 
 
 def word_signals(text: bytes, tokens: Tokens) -> dict[str, int]:
-    """The tokens tell quickly which words may be there, and the text whether they are."""
+    """Count the signals of words. The tokens tell quickly which may be there, and the text which are."""
     found = {"exclamation": text.count(b"!")}
     for token in tokens_among(tokens, _SIGNAL_TOKENS):
         word = _SIGNAL_WORDS[token]
@@ -169,7 +167,7 @@ def content_signals(message: Message, body: Body) -> dict[str, int]:
 
 
 def packed(counts: dict[str, int]) -> bytes:
-    """One byte for each of SIGNAL_NAMES."""
+    """Return one byte for each of SIGNAL_NAMES."""
     signals = bytearray(len(SIGNAL_NAMES))
     for name, count in counts.items():
         if count:

@@ -126,7 +126,7 @@ def word_token(word: bytes) -> int:
 
 
 def _in_order(terms: Terms) -> NDArray[np.uint64]:
-    """Header, structure and body: each word, after the pair that it ends. A last byte has the region."""
+    """Hash header, structure and body: each word after the pair that it ends, its region in a last byte."""
     text: bytes = terms.text
     labelled = sum([len(group) + 1 for _, group in (*terms.header, *terms.structure)])
     tokens = np.empty(2 * labelled + len(text), np.uint64)
@@ -173,7 +173,7 @@ def _in_order(terms: Terms) -> NDArray[np.uint64]:
 
 
 def tokens_among(tokens: Tokens, wanted: list[int]) -> list[int]:
-    """Those that both have. Both are sorted."""
+    """Return the tokens that are in both. Both must be sorted."""
     present = cython.declare(cython.const[cython.uint][::1], tokens)
     found = []
     place: cython.Py_ssize_t = 0
@@ -186,20 +186,12 @@ def tokens_among(tokens: Tokens, wanted: list[int]) -> list[int]:
     return found
 
 
-def distinct(tokens: Tokens) -> Tokens:
-    """Sorted, each once: several times faster than np.unique. It sorts its argument in place."""
-    tokens.sort()
-    is_new = np.ones(len(tokens), bool)
-    np.not_equal(tokens[1:], tokens[:-1], out=is_new[1:])
-    return tokens[is_new]
-
-
 def hash_terms(terms: Terms) -> Tokens:
     return hash_with_regions(terms)[0]
 
 
 def hash_with_regions(terms: Terms) -> tuple[Tokens, Regions]:
-    """Sorted and each once, with each token's region: the lowest, if it stands in several."""
+    """Return the tokens, sorted and each once, and the lowest region in which each stands."""
     in_order = _in_order(terms)
     in_order.sort()
     placed = cython.declare(cython.ulonglong[::1], in_order)
@@ -235,7 +227,7 @@ def _named(label: str, *words: str) -> str:
 
 
 def token_names(terms: Terms) -> dict[int, str]:
-    """What each token of a message stands for, in words."""
+    """Return what each token of a message stands for, in words."""
     header = list(_labelled(terms.header))
     words = [word.decode(errors="replace") for word in terms.words]
     names = [_named(*first) for first in header[:1]]

@@ -44,17 +44,17 @@ _TO_WORDS = bytes(byte if byte in _WORD_BYTES else 32 for byte in range(256)).lo
 
 
 def has_encoded_letters(html: str) -> bool:
-    """Whether plain letters are written as character references, which only hides them."""
+    """Tell whether plain letters are written as character references, which only hides them."""
     return "&" in html and _ENCODED_LETTER.search(html) is not None
 
 
 def without_blank_padding(text: str) -> str:
-    """What takes no room on the screen must not count towards a limit."""
+    """Shorten what takes no room on the screen, so that it does not count towards a limit."""
     return " ".join(text.split()) if text.isascii() and SEAM not in text else _BLANK_RUN.sub(" ", text)
 
 
 def undisguise(text: str) -> tuple[str, bool]:
-    """The text as a reader takes it, and whether it had been disguised."""
+    """Return the text as a reader takes it, and whether it had been disguised."""
     disguised = False
     if SEAM in text:
         disguised = _SEAM_IN_WORD.search(text) is not None
@@ -117,7 +117,7 @@ _spaced_runs = Memo(_spaced, size=2048, longest=24)
 
 @cython.cfunc
 def _with_spaced_runs(text: str) -> str:
-    """Each run of characters beyond ASCII is put through `_spaced`."""
+    """Put each run of characters beyond ASCII through `_spaced`."""
     pieces: list[str] = []
     start: cython.Py_ssize_t = 0
     place: cython.Py_ssize_t
@@ -132,7 +132,7 @@ def _with_spaced_runs(text: str) -> str:
 
 
 def spaced_words(text: str) -> bytes:
-    """The words with spaces between. Cheaper than a list, which is an object for each."""
+    """Return the words with spaces between. That is cheaper than a list, with an object for each."""
     spaced = (text if text.isascii() else _with_spaced_runs(text)).encode().translate(_TO_WORDS)
     return spaced.replace(b"!", b" ! ").replace(b"$", b" $ ")
 
