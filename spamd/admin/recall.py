@@ -29,7 +29,6 @@ from spamd.metrics.decision_log import LoggedDecision, Search, find_decision
 from spamd.mta import doveadm
 from spamd.mta.doveadm import Stored
 from spamd.mta.programs import find_program
-from spamd.quarantine.index import Index
 from spamd.recipients import Directory
 from spamd.recipients.addresses import local_part
 from spamd.store import recalls
@@ -148,12 +147,11 @@ def _deliveries(
     if spam.id in spared or spam.identity in identities:
         raise UsageError(f"message {spam.id} is the one that is recalled, and cannot be left out")
     mail = [each for each in mail if each.id not in spared and each.identity not in identities]
-    states, found = Index(config).states(each.id for each in mail), dict[tuple[str, str], Delivery]()
+    found = dict[tuple[str, str], Delivery]()
     with closing(Directory(config)) as directory:
-        for logged in reversed(mail):
-            recipients = found_in_log(logged, states.get(logged.id, {})).recipients
+        for logged, traced in zip(mail[::-1], found_in_log(config, mail[::-1]), strict=True):
             # Of a user's several addresses, one that got the message counts.
-            for recipient in sorted(recipients, key=lambda each: _stopped(each.state) is None):
+            for recipient in sorted(traced.recipients, key=lambda each: _stopped(each.state) is None):
                 for user in directory.owners(recipient.address):
                     found[logged.id, user] = Delivery(logged, user, _stopped(recipient.state))
         _locate(directory, [each for each in found.values() if not each.stopped])

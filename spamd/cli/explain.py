@@ -1,26 +1,29 @@
 """spamdctl explain."""
 
 import re
-from contextlib import suppress
+import textwrap
+from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from spamd.admin.explanation import by_explanation
+from spamd.admin.helpdesk import FoundRecipient, as_recipient, trace
 from spamd.cli.check import recipient_option
 from spamd.cli.running import current_config, warn
 from spamd.config import Config
 from spamd.engine import Decision, Engine, Envelope
+from spamd.engine.decision import Outcome
 from spamd.engine.explanation import NEGLIGIBLE, terms_of_decision, word_weights
 from spamd.engine.reasons import SIGNAL_REASONS, in_words
 from spamd.errors import DataError, NoInputError
 from spamd.mail.mailboxes import read_mail
-from spamd.metrics.decision_log import find_decision
 from spamd.policy.costs import threshold
 from spamd.quarantine.index import Index
 from spamd.sender.evidence import UNKNOWN
 from spamd.text import printable
 
-_ID = re.compile(r"[0-9A-Za-z]{6,}")
+_ID = re.compile(r"(?:id=)?[0-9A-Za-z][0-9A-Za-z-]{5,}")
 
 
 @click.command("explain")
@@ -30,7 +33,7 @@ _ID = re.compile(r"[0-9A-Za-z]{6,}")
 @recipient_option
 @click.argument("target", metavar="PATH|ID")
 def command(words: int, recipients: tuple[str, ...], target: str) -> None:
-    """Show why mail gets its verdict: the words and signals for and against, the guard and the thresholds.
+    """Show why mail gets its verdict: in plain words for each recipient, then the signals and thresholds.
 
     An ID is the one in X-Spam-Status, the log or a rejection, or the MTA's queue id. Words are shown only if
     the message is in the quarantine, since no other mail's text is kept.
@@ -50,24 +53,36 @@ def command(words: int, recipients: tuple[str, ...], target: str) -> None:
         raise DataError(f"no mail was found in {target}")
 
 
-def _explain_id(config: Config, message_id: str, words: int) -> None:
-    logged = find_decision(config, message_id)
-    held = None
-    with suppress(NoInputError):
-        held = Index(config).message(logged.id if logged else message_id.lower())
-    if not logged and not held:
-        raise NoInputError(
-            f"{message_id} is no file, and is neither in the decision log nor in the quarantine"
-        )
+def _explain_id(config: Config, given: str, words: int) -> None:
+    if (found := trace(config, given)) is None:
+        raise NoInputError(f"{given} is no file, and is neither in the decision log nor in the quarantine")
+    mail, logged, entry = found
+    click.secho(f"When {given} arrived (action taken: {mail.action})", bold=True)
+    _print_explanations(mail.recipients, found.decision)
     if logged:
-        click.secho(f"When {message_id} arrived (action taken: {logged.taken})", bold=True)
         _print_decision(logged.decision)
         _print_terms(logged.decision)
-    if held:
-        click.secho("\n" * bool(logged) + "As it would be scored now", bold=True)
-        evidence = logged.decision.evidence if logged else UNKNOWN
+    if entry:
+        click.secho("\nAs it would be scored now", bold=True)
+        held, evidence = Index(config).message(entry.id), logged.decision.evidence if logged else UNKNOWN
         envelope = Envelope(held.record.sender, held.record.recipients, held.record.client, evidence)
         _explain_message(Engine.from_state(config), held.read(), envelope, words)
+
+
+def _print_explanations(recipients: Iterable[FoundRecipient], decision: Decision | None) -> None:
+    for text, alike in by_explanation(recipients, decision).items():
+        if names := ", ".join(each.address for each in alike):
+            _print_row("For", printable(names, 500))
+        click.echo(
+            textwrap.fill(
+                printable(text, 2000),
+                100,
+                initial_indent="    ",
+                subsequent_indent="    ",
+                break_on_hyphens=False,
+                break_long_words=False,
+            )
+        )
 
 
 def _explain_message(engine: Engine, raw: bytes, envelope: Envelope, words: int) -> None:
@@ -75,6 +90,9 @@ def _explain_message(engine: Engine, raw: bytes, envelope: Envelope, words: int)
     decision = engine.decide(parsed, envelope)
     for name in ("from", "subject"):
         _print_row(name.title(), printable(parsed.headers.text(name)))
+    common = Outcome("", decision.action, decision.log_odds, decision.required, decision.reasons)
+    outcomes = decision.outcomes or [common]
+    _print_explanations((as_recipient(each, decision.signals, False) for each in outcomes), decision)
     _print_decision(decision)
     lookups = engine.lookups
     users = ((to, owner) for to in envelope.recipients or ("",) for owner in lookups.owners(to))

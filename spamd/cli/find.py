@@ -2,12 +2,13 @@
 
 import json
 import os
+import time
 from collections.abc import Iterator
 
 import click
 from msgspec import to_builtins
 
-from spamd.admin.helpdesk import Found, FoundRecipient, find_mail
+from spamd.admin.helpdesk import DONE, Found, FoundRecipient, find_mail
 from spamd.admin.search_terms import EXACT_COPIES_ONLY, Network, link_domain_from, network_from
 from spamd.cli.options import moment
 from spamd.cli.running import current_config, say, warn
@@ -16,18 +17,13 @@ from spamd.config.entries import recipient_from
 from spamd.engine.reasons import in_words
 from spamd.logins.freezing import reports_for
 from spamd.metrics.decision_log import LoggedDecision, Search, required_decision
+from spamd.metrics.heartbeat import outages
 from spamd.policy.preferences import name_from
 from spamd.store.decisions import FAR_FUTURE
 from spamd.text import printable
 
-_DONE = {"accept": "delivered", "tag": "delivered as spam", "quarantine": "held", "reject": "rejected"}
-_SINCE_THEN = {
-    "released": "since released",
-    "releasing": "may since have been delivered",
-    "confirmed": "since confirmed as spam",
-    "gone": "since deleted",
-}
 _WHOLE_LINE = 2000
+_MOST_OUTAGES = 5
 
 
 def _given(_context: click.Context, _option: click.Parameter, text: str | None) -> str:
@@ -114,6 +110,11 @@ def command(
             f"Nothing found. The log covers {config.metrics.keep_decisions_days:g} days. Outgoing mail, "
             "and mail that the mail server refused by itself, are only in the mail server's log."
         )
+        for host, began, ended in outages(config, wanted.since, until)[:_MOST_OUTAGES]:
+            warn(
+                f"The daemon on {host} was down or stalled from {_clock_time(began)} until "
+                f"{_clock_time(ended) if ended else 'now'}. Mail of that time may be missing here."
+            )
     return os.EX_OK
 
 
@@ -125,12 +126,16 @@ def campaign_of(config: Config, given: str) -> LoggedDecision:
     return logged
 
 
+def _clock_time(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S", time.localtime(moment))
+
+
 def _lines(mail: Found) -> Iterator[str]:
     yield f"{mail.time:%Y-%m-%d %H:%M:%S}  id {mail.id}" + (
         f"  queue id {mail.queue_id}" if mail.queue_id else ""
     )
     if not mail.recipients:
-        yield f"  {_DONE[mail.action]}; its addresses are not recorded"
+        yield f"  {DONE[mail.action]}; its addresses are not recorded"
         return
     envelope = "" if mail.sender.lower() == mail.from_ else f", envelope <{mail.sender}>"
     yield f"  From        {mail.from_ or 'nobody'}{envelope}" + (
@@ -141,8 +146,7 @@ def _lines(mail: Found) -> Iterator[str]:
     if mail.subject:
         yield f"  Subject     {mail.subject}"
     for each in mail.recipients:
-        later = f", {_SINCE_THEN[each.state]}" if each.state in _SINCE_THEN else ""
-        yield f"  To          {each.address}: {_DONE[each.action]}{later}"
+        yield f"  To          {each.address}: {each.summary}"
         yield from (f"                {reason}" for reason in _why(each))
 
 
@@ -150,4 +154,6 @@ def _why(recipient: FoundRecipient) -> Iterator[str]:
     if recipient.log_odds is not None:
         limit = "" if recipient.required is None else f", where spam starts above {recipient.required:+.1f}"
         yield f"score {recipient.log_odds:+.1f}{limit}"
+    if recipient.entry:
+        yield f"list entry {recipient.entry}"
     yield from map(in_words, recipient.reasons)

@@ -1,6 +1,7 @@
 """The decision log: written in batches, so that mail never waits for the database, and searched."""
 
 import math
+import re
 import threading
 from collections import Counter, deque
 from collections.abc import Collection, Iterable, Sequence
@@ -41,6 +42,9 @@ _PRUNE_SECONDS = 60
 _LONGEST_FIELD = 320
 _MOST_LABELS = 4
 _MOST_ADDRESSES = 200
+# Our own id, as a rejection, a header and the log give it.
+_OUR_ID = re.compile(r"(?:^|[\s(])id=([0-9a-f]{16,18})\b", re.IGNORECASE)
+_NAME_OF_ID = re.compile(r"^(?:message-id[:=]|id[=:\s]|.*queued as )\s*", re.IGNORECASE)
 
 
 class Particulars(Struct, frozen=True, array_like=True):
@@ -82,6 +86,7 @@ class Search(NamedTuple):
     most: int = 100
     link: str = ""  # A registered domain.
     client: IPv4Network | IPv6Network | None = None
+    any_id: str = ""  # A queue id or a Message-ID.
 
 
 class DecisionLog:
@@ -199,7 +204,7 @@ def keys_of(particulars: Particulars, directory: Directory) -> set[int]:
             *_domains(recipients),
         ],
         "queue": [particulars.queue_id],
-        "message": [_bare_id(particulars.message_id)],
+        "message": [_without_brackets(particulars.message_id)],
     }
     keys = {search_key(kind, name.lower()) for kind, each in names.items() for name in set(each) if name}
     hashes = particulars.fingerprint
@@ -242,8 +247,15 @@ def _domains(addresses: Iterable[str]) -> list[str]:
     return found
 
 
-def _bare_id(message_id: str) -> str:
+def _without_brackets(message_id: str) -> str:
     return message_id.strip()[:_LONGEST_FIELD].removeprefix("<").partition(">")[0]
+
+
+def bare_id(pasted: str) -> str:
+    """Return the id in what was copied from a rejection, a header or the MTA's log."""
+    if ours := _OUR_ID.search(pasted):
+        return ours[1]
+    return _without_brackets(_NAME_OF_ID.sub("", pasted.strip())).rstrip(":)")
 
 
 def search(config: Config, wanted: Search) -> list[LoggedDecision]:
@@ -259,11 +271,14 @@ def wanted_keys(config: Config, wanted: Search) -> list[Collection[int]]:
     names = {
         "from": [plain_address(wanted.sender)],
         "to": _addresses_meant(config, wanted.recipient) if wanted.recipient else [""],
-        "queue": [wanted.queue_id.strip()],
-        "message": [_bare_id(wanted.message_id)],
+        "queue": [bare_id(wanted.queue_id)],
+        "message": [_without_brackets(wanted.message_id)],
         "link": [wanted.link],
     }
     keys = [{search_key(kind, name.lower()) for name in each} for kind, each in names.items() if each[0]]
+    if wanted.any_id:
+        ids = {bare_id(wanted.any_id).lower(), _without_brackets(wanted.any_id).lower()}
+        keys.append({search_key(kind, each) for kind in ("queue", "message") for each in ids})
     return [*keys, _network_keys(wanted.client)] if wanted.client else [*keys]
 
 
@@ -276,18 +291,18 @@ def _addresses_meant(config: Config, recipient: str) -> list[str]:
         return [address, user, *directory.addresses(user)[:_MOST_ADDRESSES]]
 
 
-def find_decision(config: Config, message_id: str) -> LoggedDecision | None:
-    """By our id, or else the newest with that queue id."""
+def find_decision(config: Config, given: str) -> LoggedDecision | None:
+    """Return the decision that has this id, or else the newest that has this queue id."""
+    if not (name := bare_id(given)):
+        return None
     with reading(config) as db:
-        row = decision_by_id(db, message_id.lower())
-    if row or not message_id.strip():
-        return logged_from(row) if row else None
-    return next(iter(search(config, Search(queue_id=message_id, most=1))), None)
+        row = decision_by_id(db, name.lower())
+    return logged_from(row) if row else next(iter(search(config, Search(queue_id=name, most=1))), None)
 
 
 def required_decision(config: Config, given: str) -> LoggedDecision:
     """Return the decision that an admin has named, as a header, the log or `find` shows its id."""
-    if logged := find_decision(config, given.strip().removeprefix("id=")):
+    if logged := find_decision(config, given):
         return logged
     raise NoInputError(
         f"no message of the last {config.metrics.keep_decisions_days:g} days has the id or queue id "

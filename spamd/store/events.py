@@ -102,9 +102,23 @@ class Batch(NamedTuple):
     forgotten: int
 
     @property
+    def size(self) -> int:
+        return self.ham + self.spam + self.forgotten
+
+    @property
     def is_personal(self) -> bool:
         """It counts for its user alone, and the admin could share it."""
         return self.state == "counted" and self.reason in (Reason.PERSONAL, Reason.MUTED)
+
+
+class EventState(NamedTuple):
+    """All of an event that the admin's decision changes."""
+
+    state: State
+    run: int | None
+    reason: str | None
+    standing: Standing | None
+    id: int
 
 
 class StoredCorrection(NamedTuple):
@@ -124,6 +138,7 @@ class Unshared(NamedTuple):
 
 _COLUMNS = [f'"{name}"' for name in LabelEvent._fields]
 _SELECT = f"SELECT {', '.join(_COLUMNS)} FROM label_events"
+_SET_STATE = "UPDATE label_events SET state = %s, run = %s, reason = %s, standing = %s WHERE id = %s"
 _INSERT = f"INSERT INTO label_events ({', '.join(_COLUMNS[:-1])}, location) VALUES ({{}})"
 
 
@@ -202,14 +217,36 @@ def list_batches(db: Database) -> list[Batch]:
     return list(map(Batch._make, db.execute(query)))
 
 
-def change_batches(db: Database, batches: Collection[Batch], state: State) -> None:
-    """Give the batches' events this state. Unless it is `undone`, the next run takes them as new."""
+def change_batches(db: Database, batches: Collection[Batch], state: State) -> list[EventState]:
+    """Give the batches' events this state, and return them as they were.
+
+    Unless it is `undone`, the next run takes them as new.
+    """
     wanted = {(batch.run, *batch[2:6]) for batch in batches}
-    rows = db.execute('SELECT id, run, source, "user", state, reason FROM label_events').fetchall()
+    rows = db.execute('SELECT run, source, "user", state, reason, standing, id FROM label_events')
+    before = [EventState(row[3], row[0], *row[4:]) for row in rows if row[:5] in wanted]
     db.executemany(
-        "UPDATE label_events SET state = %s, run = %s, reason = NULL, standing = NULL WHERE id = %s",
-        ((state, row[1] if state == "undone" else None, row[0]) for row in rows if row[1:] in wanted),
+        _SET_STATE, [(state, each.run if state == "undone" else None, None, None, each.id) for each in before]
     )
+    return before
+
+
+def restore_states(db: Database, events: Iterable[EventState], present: State) -> int:
+    """Put back those events that are still in the present state, and return how many they are."""
+    query = "SELECT id FROM label_events WHERE state = %s"
+    unchanged = {number for (number,) in db.execute(query, (present,))}
+    restored = [event for event in events if event.id in unchanged]
+    db.executemany(_SET_STATE, restored)
+    return len(restored)
+
+
+def newest_of(db: Database, batch: Batch, most: int) -> list[tuple[bytes, Label]]:
+    """Return the message's identity and the label of a batch's newest events."""
+    query = """SELECT identity, label FROM label_events
+               WHERE "user" = %s AND recorded <= %s AND source = %s AND state = %s
+               AND coalesce(run, 0) = %s AND coalesce(reason, '') = %s ORDER BY recorded DESC LIMIT %s"""
+    values = (batch.user, batch.recorded, batch.source, batch.state, batch.run or 0, batch.reason or "", most)
+    return db.execute(query, values).fetchall()
 
 
 def recent_corrections(db: Database, names: Collection[str]) -> list[StoredCorrection]:

@@ -29,6 +29,7 @@ Area = Literal["user", "staff"]
 LOCK_SECONDS = 3.0
 # A domain's staff are refused every route that is not known to keep to their domain.
 _DOMAIN_ENDPOINTS = {
+    *("staff.overview", "staff.find", "staff.message"),
     *("staff.lists", "staff.change_list", "staff.logins", "staff.change_login"),
     *("staff.campaigns", "staff.working", "staff.log", "staff.sign_out"),
 }

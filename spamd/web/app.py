@@ -16,6 +16,7 @@ from werkzeug import Response
 from werkzeug.exceptions import HTTPException
 
 from spamd import translation
+from spamd.admin.helpdesk import DONE
 from spamd.cluster.fetching import fetch_if_unattended
 from spamd.config import Config
 from spamd.engine.reasons import meaning_of
@@ -90,6 +91,7 @@ def create_app(current_config: Callable[[], Config]) -> Flask:
     app.jinja_env.globals.update(
         BOXES=listing.BOXES,
         MOST_SELECTED=listing.MOST_SELECTED,
+        DONE=DONE,
         meaning_of=meaning_of,
         STYLE_VERSION=crc32(Path(__file__).with_name("static").joinpath("style.css").read_bytes()),
         argument=listing.argument,

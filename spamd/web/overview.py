@@ -1,4 +1,4 @@
-"""The admin's first page: whether the filter works, what needs attention, and its two charts."""
+"""The figures of the overview: each day's outcomes, and what the filter's mistakes cost."""
 
 import math
 import threading
@@ -12,8 +12,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-from spamd.admin.health.checks import needs_attention
-from spamd.admin.health.subject import Subject
 from spamd.config import Config
 from spamd.errors import DataError, TemporaryError
 from spamd.metrics.figures import Figures, costs_in_use, read_figures
@@ -22,7 +20,7 @@ from spamd.model import Model
 from spamd.model.folder import ModelFolder
 from spamd.policy.costs import COSTS, Confusion
 from spamd.store.database import reading
-from spamd.store.decisions import Tally
+from spamd.store.decisions import Tally, outcomes_by_day
 from spamd.store.trend import tally_by_day
 from spamd.web.access import LOCK_SECONDS
 
@@ -38,29 +36,34 @@ class Point(NamedTuple):
 
     @property
     def is_flawless(self) -> bool:
-        """The ratio then has no bound, and is drawn as if one spam had passed."""
+        """Whether there was no mistake. The ratio is then drawn as if one spam had passed."""
         return not (self.confusion.blocked_ham or self.confusion.passed_spam)
+
+
+class Traffic(NamedTuple):
+    """How many recipients had each outcome on each day, up to today."""
+
+    days: list[date]
+    outcomes: list[Counter[str]]
+
+    @property
+    def totals(self) -> Counter[str]:
+        return sum(self.outcomes, Counter())
+
+    @property
+    def busiest(self) -> int:
+        """The recipients of the busiest day, rounded up for the top of an axis."""
+        most = max(1, *(day.total() for day in self.outcomes))
+        step = 10 ** max(len(str(most)) - 2, 0) * 2
+        return int(math.ceil(most / step) * step)
 
 
 class Overview(NamedTuple):
     counted: float
     figures: Figures
-    days: list[date]
-    taken: list[Counter[str]]  # For each day.
     cost: int
     live: list[Point]
     tested: list[Point]
-
-    @property
-    def totals(self) -> Counter[str]:
-        return sum(self.taken, Counter())
-
-    @property
-    def busiest(self) -> int:
-        """Rounded up, for the top of an axis."""
-        most = max(1, *(day.total() for day in self.taken))
-        step = 10 ** max(len(str(most)) - 2, 0) * 2
-        return int(math.ceil(most / step) * step)
 
     @property
     def decades(self) -> range:
@@ -69,7 +72,7 @@ class Overview(NamedTuple):
         return range(math.floor(min([0, *powers])), math.ceil(max([1, *powers])) + 1)
 
     def height_of(self, tcr: float) -> float:
-        """From 0 at the foot of that axis to 1 at its top."""
+        """Return this ratio's place, from 0 at the foot of that axis to 1 at its top."""
         return (math.log10(tcr) - self.decades[0]) / (len(self.decades) - 1)
 
 
@@ -98,12 +101,6 @@ class Counts:
         return self._last
 
 
-def health(config: Config, figures: Figures) -> tuple[bool | None, list[str]]:
-    """Return whether the daemon answers now, and what needs attention."""
-    site = Subject(config, time.time(), known_figures=figures)
-    return site.daemon_answers, needs_attention(site)
-
-
 def active_model(config: Config) -> Model | None:
     version = ModelFolder(config.state_dir).active()
     return _loaded(config.state_dir, version) if version else None
@@ -114,32 +111,41 @@ def _loaded(state_dir: Path, version: str) -> Model:
     return ModelFolder(state_dir).load(version)
 
 
+def read_traffic(config: Config, now: float, domain: str = "") -> Traffic | None:
+    """Return None if the database cannot be read, which a health check reports."""
+    days = _days(config, now)
+    with suppress(DataError, TemporaryError), reading(config, LOCK_SECONDS) as db:
+        counts = outcomes_by_day(db, days[0], domain)
+        return Traffic(days, [counts.get(day, Counter()) for day in days])
+    return None
+
+
+def _days(config: Config, now: float) -> list[date]:
+    span = min(math.ceil(config.metrics.window_days), _MOST_DAYS)
+    return [date.fromtimestamp(now) - timedelta(ago) for ago in reversed(range(span))]
+
+
 def read_overview(config: Config, now: float) -> Overview:
     figures = read_figures(
         config, lambda: model.manifest.version if (model := active_model(config)) else None, now
     )
-    span = min(math.ceil(config.metrics.window_days), _MOST_DAYS)
-    days = [date.fromtimestamp(now) - timedelta(span - 1 - number) for number in range(span)]
+    days = _days(config, now)
     tallies: dict[int, list[Tally]] = {}
     # The figures have met the same fault, and name it.
     with suppress(DataError, TemporaryError), reading(config, LOCK_SECONDS) as db:
         tallies = tally_by_day(db, int(datetime(*days[0].timetuple()[:3]).timestamp() // 3600))
-    taken = [Counter[str]() for _ in days]
-    for number, of_day in tallies.items():
-        for tally in of_day:
-            taken[min(number, span - 1)][tally.taken] += tally.messages
     cost = tagging_cost(config)
-    settled = range(span - math.ceil(config.metrics.grace_days))
+    settled = range(len(days) - math.ceil(config.metrics.grace_days))
     weeks = {
         day: [t for each in range(day - _WEEK + 1, day + 1) for t in tallies.get(each, ())] for day in settled
     }
     live = _points({day: confusions_of(week)[cost] for day, week in weeks.items()}, cost)
     tested = _points(dict(_held_out(config, days, cost)), cost)
-    return Overview(now, figures, days, taken, cost, live, tested)
+    return Overview(now, figures, cost, live, tested)
 
 
 def tagging_cost(config: Config) -> int:
-    """The λ at which the site tags, or the nearest for which errors are counted."""
+    """Return the λ at which the site tags, or the nearest for which errors are counted."""
     tagging = min(costs_in_use(config), default=9)
     return min(COSTS, key=lambda each: abs(math.log(each / tagging)))
 

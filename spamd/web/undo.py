@@ -5,12 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing
 from typing import cast
 
+import msgspec
 from flask import request
 from werkzeug import Response
 
 from spamd.engine.forecast import Forecast
 from spamd.store import web
-from spamd.store.database import reading
+from spamd.store.database import reading, writing
+from spamd.store.events import EventState, State, restore_states
 from spamd.store.lists import Kind
 from spamd.store.web import LogEntry
 from spamd.translation import _
@@ -18,15 +20,22 @@ from spamd.web import jobs, senders
 from spamd.web.access import LOCK_SECONDS, config, viewer
 from spamd.web.actions import Batch
 from spamd.web.journal import Journal, mark
-from spamd.web.listing import back_to
+from spamd.web.listing import back_to, counted
 from spamd.web.notices import Notice, collected, named
 
 # The list that an entry is on after each action.
 _LIST_AFTER = {"allowed": "allow", "blocked": "block", "unlisted": None}
+# The state that labels are in after each action.
+LABELS_AFTER: dict[str, State] = {
+    "accepted labels": "accepted",
+    "discarded labels": "undone",
+    "restored labels": "counted",
+}
 
 
 def undo() -> Response:
-    page = ".lists" if request.form.get("back") == "lists" else ".mail"
+    back = request.form.get("back")
+    page = ".lists" if back == "lists" else ".labels" if back == "labels" and not viewer().owner else ".mail"
 
     def work() -> Response:
         notices = collected(_undo(request.form.get("batch", "")))
@@ -45,10 +54,21 @@ def _undo(batch: str) -> Iterator[Notice]:
         ]
     if marks := [entry for entry in done if entry.action == "confirmed"]:
         yield from _unmark(marks, journal)
+    yield from (_restore_labels(entry) for entry in done if entry.action in LABELS_AFTER)
     if changes := [entry for entry in done if entry.action in _LIST_AFTER]:
         yield from _restore_lists(changes, journal)
         if any(entry.action == "released" for entry in done):
             yield Notice("done", _("What was delivered stays delivered."))
+
+
+def _restore_labels(decision: LogEntry) -> Notice:
+    before = msgspec.json.decode(decision.previous, type=list[EventState])
+    with writing(config(), LOCK_SECONDS) as db, db.transaction():
+        restored = restore_states(db, before, LABELS_AFTER[decision.action])
+        web.set_log_state(db, [decision] * bool(restored), "undone")
+    if not restored:
+        return Notice("problem", "Those labels have changed since, so nothing was undone.")
+    return Notice("done", f"Undone for {counted(restored, 'label')}.")
 
 
 def _unmark(marks: Sequence[LogEntry], journal: Journal) -> Iterator[Notice]:

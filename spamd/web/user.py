@@ -7,6 +7,8 @@ from flask import Blueprint, abort, render_template, request
 from msgspec.structs import replace
 from werkzeug import Response
 
+from spamd.admin.explanation import by_explanation
+from spamd.admin.helpdesk import recipients_of
 from spamd.config.policy import ProfileName
 from spamd.metrics.decision_log import find_decision
 from spamd.policy import preferences
@@ -21,7 +23,7 @@ from spamd.web import access, actions, jobs, listing, senders, signin, undo
 from spamd.web.access import config, viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import index
-from spamd.web.message import sender_of, why_held
+from spamd.web.message import sender_of
 from spamd.web.notices import Notice, named
 
 pages = Blueprint("user", __name__)
@@ -72,13 +74,13 @@ def review() -> Response:
 def message(message_id: str) -> str:
     entry = listing.entry_of(message_id, viewer().owner)
     Journal().note("viewed", entry.id)
-    held = index().message(entry.id)
+    held, logged = index().message(entry.id), find_decision(config(), entry.id)
     return render_template(
         "message.html",
         entry=entry,
         deleted_on=index().deletion_times([entry]).get(entry.id),
         sender=sender_of(config(), held),
-        why=why_held(entry, find_decision(config(), entry.id)),
+        explanations=by_explanation(recipients_of(entry, logged), logged.decision if logged else None),
         hazards=hazards(config(), held),
         preview=preview_of(held),
     )

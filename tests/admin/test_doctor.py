@@ -16,7 +16,7 @@ from harness.postfix import Postfix
 from harness.processes import free_port, scratch_folder, wait_until
 from harness.trial import SERVICE_USER, Trial
 from spamd.admin.health import mail_path, senders
-from spamd.admin.health.checks import examine, needs_attention
+from spamd.admin.health.checks import examine, needs_attention, quick_findings
 from spamd.admin.health.installation import check_schedule
 from spamd.admin.health.storage import check_quarantine
 from spamd.admin.health.subject import Subject
@@ -26,8 +26,11 @@ from spamd.config import Config, load_config
 from spamd.config.fields import DAY
 from spamd.config.training import TrainingSection
 from spamd.quarantine.layout import outbox_of
+from spamd.quarantine.links import make_link
 from spamd.sender.memory import read_saved
-from spamd.web import overview
+from spamd.store.database import writing
+from spamd.web.app import create_app
+from tests.web.conftest import Visitor
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +138,7 @@ def test_a_daemon_that_answers_but_cannot_score(working, trial):
     for process in scorers:
         process.suspend()
     try:
-        (finding,) = mail_path.check_scoring(subject(trial.site))
+        finding = dict(quick_findings(subject(trial.site)))["scoring"]
         assert trial.mta.send(samples.message()).code == 250
     finally:
         for process in scorers:
@@ -153,7 +156,11 @@ def test_status_the_doctor_and_the_overview_name_the_same_troubles(working, tria
     config = load_config(trial.site.config_path)
     wait_until(lambda: not read_saved(config).resolver_ok, "the daemon to test its resolver")
     attention = json.loads(trial.site.ctl("status", "--json").stdout)["attention"]
-    assert overview.health(config, subject(trial.site).figures) == (True, attention)
+    with writing(config) as db:
+        link = make_link(config, db, "admin", "root", time.time())
+    page = Visitor(create_app(lambda: config), link).first
+    assert len(page.all(".attention li")) == len(attention) and all(each in page.text for each in attention)
+    assert "nothing needs attention" not in page.text
     assert all(words in "".join(attention) for words in ("shadow mode", "The resolver gives no answer"))
     findings = [f"{finding.text} {finding.fix}" for finding in examine(subject(trial.site))]
     assert [findings.count(each) for each in attention] == [1] * len(attention)

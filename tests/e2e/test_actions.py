@@ -10,6 +10,8 @@ from harness.daemon import Daemon
 from harness.postfix import Postfix
 from harness.processes import free_port, wait_until
 from harness.rig import Rig, body_of, headers_of, rigged, status_of
+from spamd.admin.helpdesk import trace
+from spamd.config import load_config
 from spamd.store.database import writing
 from spamd.store.events import all_events, end_corrections
 
@@ -111,6 +113,8 @@ def test_the_hold_queue_can_stand_in_for_the_quarantine(rig):
     reply = rig.mta.send(b"X-Spam-Flag: YES\n" + SPAM)
 
     assert (rig.mta.delivered(), rig.held(), rig.mta.held()) == ([], [], [reply.queue_id])
+    found = wait_until(lambda: trace(load_config(rig.site.config_path), reply.queue_id), "the decision log")
+    assert [each.summary for each in found.mail.recipients] == ["held in the mail server's hold queue"]
     rig.mta.release_held(reply.queue_id)
     (copy,) = wait_until(rig.mta.delivered, "the release")
     assert b"X-Spam-" not in copy

@@ -13,6 +13,7 @@ from harness.postfix import Postfix
 from harness.processes import free_port, wait_until
 from harness.rig import body_of, headers_of, rigged, status_of, with_start_up_code
 from harness.traffic import count_numbers, number_of, send_many
+from spamd.admin.helpdesk import trace
 from spamd.config import load_config
 from spamd.metrics.decision_log import find_decision
 
@@ -61,6 +62,11 @@ def test_one_message_is_accepted_tagged_and_held(rig, rules):
     assert (logged.id, logged.particulars.recipients) == (held.record.id, EVERYONE)
     assert (logged.particulars.from_address, logged.particulars.subject) == (SENDER, "")
     assert [outcome.action for outcome in logged.decision.outcomes] == ["accept", "tag", "quarantine"]
+    # The tagged copy is found by its own queue id.
+    queue_id = re.search(rb"with \w+ id (\w+)", got[BOB])[1].decode()
+    found = wait_until(lambda: trace(config, queue_id), "the copy's queue id")
+    assert queue_id != reply.queue_id and found.mail.id == logged.id
+    assert [each.entry for each in found.mail.recipients] == [SENDER] * 3
 
 
 def test_no_copy_reveals_a_bcc(rig):

@@ -204,7 +204,7 @@ def test_status_tells_the_same_story(month, site):
         "There is no model",
     ):
         assert words in text
-    for words in ("TCR is 0.06 at λ=999", "Training has not run for"):
+    for words in ("cost more than having no filter", "worth 999 spams (TCR 0.06", "Training has not run for"):
         assert words in text
 
 

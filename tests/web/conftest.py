@@ -11,7 +11,16 @@ from spamd.quarantine import links
 from spamd.store.database import writing
 from spamd.web import jobs
 from spamd.web.app import create_app
-from tests.quarantine.conftest import aliases, config, hold, learned, listed, lose_last_reply, mta  # noqa: F401
+from tests.quarantine.conftest import (  # noqa: F401
+    aliases,
+    config,
+    each_back_end,
+    hold,
+    learned,
+    listed,
+    lose_last_reply,
+    mta,
+)
 
 
 class Page:

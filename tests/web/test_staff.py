@@ -1,21 +1,27 @@
+import re
 import threading
 import time
+from contextlib import closing
 from datetime import date, datetime, timedelta
 
 import pytest
 
 from harness import samples
-from spamd.engine import Decision
+from spamd.cluster.sharing import Sharing
+from spamd.config import load_config
+from spamd.engine import Decision, Engine, Envelope
 from spamd.metrics.decision_log import DecisionLog, LoggedDecision, Particulars
 from spamd.model.folder import ModelFolder
 from spamd.policy.actions import Action
 from spamd.policy.preferences import list_entries
+from spamd.quarantine.expiry import expire
 from spamd.store import events
 from spamd.store.database import reading, writing
 from spamd.store.events import Authority, LabelEvent
+from spamd.store.outages import Outage, add_outage
 from spamd.web import overview
 
-ALICE, BOB = "alice@example.org", "bob@example.org"
+ALICE, BOB, ZOE = "alice@example.org", "bob@example.org", "zoe@example.com"
 
 
 def noon(days_ago):
@@ -63,7 +69,7 @@ def test_the_ratio_of_each_day_goes_by_the_week_before(visit, link, config, deci
     assert (points[20], points[18], points[14]) == ((41, False), (4.1, False), (4.1, False))
     assert (points[5], min(points), 13 in points) == ((7, True), 3, False)
     page = visit(link("root", "admin")).first
-    assert "Delivered 50 Delivered as spam 48 Held 3 Refused 0" in page.text
+    assert "Delivered 50 Delivered as spam 48 Held 3 Rejected 0" in page.text
     assert len(page.tree.css("circle.live")) == len(points)
 
 
@@ -95,9 +101,75 @@ def test_find_and_explain_cover_delivered_and_held_mail(helpdesk, hold, decide):
     for query in ({"from": "example.com"}, {"to": BOB}, {"id": "4F2A"}, {"id": "m@x"}, {"since": yesterday}):
         assert found(**query) == [delivered]
     assert (found(until=yesterday), found(to=ALICE)) == ([delivered, held], [held])
-    assert f"{BOB} Delivered Score -3.0" in helpdesk.get("/admin/find", id=delivered).text
-    assert f"{ALICE} Held Score +8.0" in helpdesk.get("/admin/find", id=held).text
+    for pasted in ("4f2a:", "250 2.0.0 Ok: queued as 4F2A", "Message-ID: <m@x>", "message-id=<m@x>"):
+        assert found(id=pasted) == [delivered]
+    for pasted in (delivered, f"id={delivered}", f"550 5.7.1 Message refused as spam (id={delivered})"):
+        page = helpdesk.get("/admin/find", id=pasted)
+        assert f"{BOB} Delivered This message was delivered as normal mail." in page.text
+    assert "Its spam score is -3.0" in page.text
+    assert f"{ALICE} Held This message was held" in helpdesk.get("/admin/find", id=held).text
+    local = decide("accept", -3.0, noon(1), message_id="<20300101.local>").hex()
+    assert found(id="20300101.local") == found(id="<20300101.local>") == [local]
     assert "is not a date" in helpdesk.get("/admin/find", since="soon").text
+
+
+def test_find_mentions_an_outage_in_the_time_that_was_searched(helpdesk, config):
+    with writing(config) as db:
+        add_outage(db, Outage("mx1", noon(2), noon(2) + 600))
+    assert "for 10 minutes on mx1" in helpdesk.get("/admin/find", id="4F2A").text
+    assert "was down" not in helpdesk.get("/admin/find", since=str(date.today() - timedelta(1))).text
+
+
+@pytest.fixture
+def mixed(each_back_end, site, hold):
+    """One message, held for two recipients by different lists, and tagged for one of another domain."""
+    site.configure(
+        policy={
+            "block": ["*.net"],
+            "recipients": {ALICE: {"block": ["example.net"]}, "@example.com": {"profile": "cautious"}},
+        }
+    )
+    config, everyone = load_config(site.config_path), (ALICE, BOB, ZOE)
+    with closing(Engine.from_state(config)) as engine:
+        decision = engine.decide(samples.message(), Envelope("eve@example.net", everyone))
+    held, log = hold(recipients=(ALICE, BOB)), DecisionLog()
+    log.append(LoggedDecision(held, time.time(), b"1", decision, "tag", Particulars(recipients=everyone)))
+    log.flush(config, time.time())
+    Sharing().flush(config)
+    return held
+
+
+def test_each_recipient_counts_and_has_a_reason_of_their_own(mixed, site, admin, alice, visit, link):
+    assert "Today Delivered 0 Delivered as spam 1 Held 2 Rejected 0" in admin.first.text
+    texts = admin.get(f"/admin/mail/{mixed}").all("blockquote")
+    assert "was held" in texts[0] and "matches @example.net on your own list" in texts[0]
+    assert "was held" in texts[1] and "matches *.net on your mail administrator's list" in texts[1]
+    assert "with a spam mark" in texts[2]
+    printed, own = (
+        " ".join(site.ctl("explain", f"id={mixed}").stdout.split()),
+        alice.get(f"/mail/{mixed}").text,
+    )
+    assert all(text in printed for text in texts)
+    assert [text in own for text in texts] == [True, False, False]
+
+    other = visit(link("zed", "admin", domain="example.com"))
+    assert "Today Delivered 0 Delivered as spam 1 Held 0 Rejected 0" in other.first.text
+    assert "not yet reviewed: 0 messages" in other.first.text and "The filter is" not in other.first.text
+    page = other.get(f"/admin/mail/{mixed}")
+    assert page.all("blockquote") == texts[2:] and "Prize" not in page.text and "Offer" not in page.html
+    assert not any("example.org" in each.text for each in (page, other.get("/admin/find")))
+    stranger = visit(link("sam", "admin", domain="example.edu"))
+    assert stranger.get(f"/admin/mail/{mixed}").status == 404
+    assert "Nothing found" in stranger.get("/admin/find", id=mixed).text
+
+
+def test_a_release_is_known_after_its_copy_has_expired(mixed, admin, config, mta):
+    admin.post("/admin/mail", do="deliver", id=mixed, address=ALICE)
+    queue_id = re.search(rb"with \w+ id (\w+)", mta.delivered(ALICE)[0])[1].decode()
+    assert expire(config, time.time(), unreviewed_days=0).total() == 1
+    summaries = ["Held, since released", "Held, since deleted", "Delivered as spam"]
+    assert admin.get("/admin/find", id=queue_id).all(".outcomes .tag") == summaries
+    assert "was delivered later" in admin.get(f"/admin/mail/{mixed}").all("blockquote")[0]
 
 
 def test_only_the_admin_sees_the_words_that_were_weighed(trained_site, admin, helpdesk, hold):
@@ -147,6 +219,26 @@ def test_labels_are_decided_as_they_were_shown(admin, config, verb, state):
     assert "2 labels" in admin.post("/admin/labels", do=verb, batch=page.values("batch")).text
     with reading(config) as db:
         assert [batch.state for batch in events.list_batches(db)] == [state]
+
+
+def test_a_users_labels_show_their_senders_and_can_be_discarded_and_brought_back(admin, config, decide):
+    for sender, reason in (("list@example.com", "muted list"), ("shop@example.net", "shared")):
+        label(config, decide("accept", -3.0, noon(1), from_address=sender), "spam", run=1, reason=reason)
+
+    def stored():
+        with reading(config) as db:
+            return events.all_events(db)
+
+    before, page = stored(), admin.get("/admin/labels")
+    assert "list@example.com 1 spam" in page.text and "shop@" not in page.text
+    assert page.values("do") == ["accept", "discard"]
+    path = f"/admin/labels?to={BOB.upper()}"
+    page = admin.get(path)
+    assert "shop@example.net 1 spam" in page.text and "Discard all 2 labels" in page.text
+    done = admin.post(path, do="discard", batch=page.values("batch")[0])
+    assert f"Discarded 2 labels of {BOB}" in done.text and {each.state for each in stored()} == {"undone"}
+    assert "Undone for 2 labels" in admin.undo(done, "/admin/undo").text
+    assert stored() == before
 
 
 def test_a_rollback_sent_twice_goes_back_once(trained_site, admin):

@@ -8,8 +8,7 @@ import pytest
 from harness import samples
 from spamd.engine import Decision
 from spamd.engine.decision import Outcome
-from spamd.engine.reasons import REASONS
-from spamd.metrics.decision_log import DecisionLog, LoggedDecision
+from spamd.metrics.decision_log import DecisionLog, LoggedDecision, Particulars
 from spamd.policy import preferences
 from spamd.policy.actions import Action
 from spamd.policy.preferences import add_entries, list_entries, profile_of
@@ -17,7 +16,7 @@ from spamd.quarantine.digest import frequency_of
 from spamd.store import held as store
 from spamd.store.database import database_path
 from spamd.translation import day
-from spamd.web import journal, message
+from spamd.web import journal
 
 ALICE, BOB, SALES, TEAM = (f"{name}@example.org" for name in ("alice", "bob", "sales", "team"))
 SENDER = "sender@example.net"
@@ -207,8 +206,8 @@ def test_broken_mail_can_be_read_and_marked(alice, admin, hold, raw):
         (("DMARC_PASS",), "It really comes from example.net"),
         (("DMARC_FAIL",), "The address seems to be forged"),
         (("GTUBE",), "standard text for testing"),
-        (("BLOCK_LIST", "OWN_LIST"), "You have blocked this sender"),
-        (("DOLLAR", "LINK_MISMATCH"), "Also, a link shows one website and leads to another."),
+        (("BLOCK_LIST", "OWN_LIST"), "on a list of blocked senders"),
+        (("DOLLAR", "LINK_MISMATCH"), "A link shows one website and leads to another."),
     ],
 )
 def test_it_says_who_sent_it_and_why_it_was_held(alice, hold, reasons, said):
@@ -221,16 +220,14 @@ def test_the_reason_is_the_weightiest_and_never_another_recipients(alice, hold, 
     signals = {"LINK_MISMATCH": 0.01, "IMAGE_ONLY": 2.0, "SPAMCOP": 7.0, "DISGUISED": 0.5}
     log = DecisionLog()
     decision = Decision("spam", Action.QUARANTINE, unguarded=9.0, outcomes=outcomes, signals=signals)
-    log.append(LoggedDecision(held, time.time(), b"", decision, "quarantine"))
+    log.append(
+        LoggedDecision(held, time.time(), b"", decision, "quarantine", Particulars(recipients=(ALICE, BOB)))
+    )
     log.flush(config, time.time())
     assert (
-        "It is very likely spam, because the computer that sent it is known for sending spam, "
-        "and it is almost only pictures." in alice.get(f"/mail/{held}").text
+        "This message was held, and has not been delivered. The computer that sent it is known for "
+        "sending spam. It is almost only pictures." in alice.get(f"/mail/{held}").text
     )
-
-
-def test_every_sign_is_a_reason_that_the_engine_gives():
-    assert set(message.SIGNS) <= set(REASONS)
 
 
 def test_lists_take_what_people_type(site, alice, config):

@@ -21,7 +21,7 @@ class Check(NamedTuple):
 
 CHECKS = (
     Check("daemon", mail_path.check_daemon, is_quick=True),
-    Check("scoring", mail_path.check_scoring),
+    Check("scoring", mail_path.check_scoring, is_quick=True),
     Check("recent mail", mail_path.check_recent_mail, is_quick=True),
     Check("logins", mail_path.check_logins, is_quick=True),
     Check("mail server", mail_path.check_mta),
@@ -45,7 +45,7 @@ CHECKS = (
     Check("state folder", installation.check_state_folder),
     Check("stored state", storage.check_readable, is_quick=True),
     Check("quarantine", storage.check_quarantine, is_quick=True),
-    Check("clock", storage.check_clock),
+    Check("clock", storage.check_clock, is_quick=True),
     Check("model", learning.check_model, is_quick=True),
     Check("labels", learning.check_learning, is_quick=True),
     Check("users' reports", learning.check_campaigns, is_quick=True),
@@ -65,7 +65,13 @@ def examine(site: Subject, checks: Iterable[Check] = CHECKS) -> Iterator[Finding
             yield fault(f"There is a problem with the {topic}.", str(error))
 
 
+def quick_findings(site: Subject) -> list[tuple[str, Finding]]:
+    """Return what the quick checks find, each with its check's topic."""
+    return [
+        (check.topic, finding) for check in CHECKS if check.is_quick for finding in examine(site, [check])
+    ]
+
+
 def needs_attention(site: Subject) -> list[str]:
     """Return each fault or warning of the quick checks, with its fix."""
-    findings = examine(site, (check for check in CHECKS if check.is_quick))
-    return [f"{finding.text} {finding.fix}".strip() for finding in findings if finding.level != "ok"]
+    return [f"{each.text} {each.fix}".strip() for _, each in quick_findings(site) if each.level != "ok"]

@@ -72,7 +72,12 @@ def learning_problems(config: Config, figures: Figures) -> Iterator[tuple[str, s
     for cost, row in figures.confusions().get(source, {}).items():
         tcr = row.tcr(cost)
         if cost in costs_in_use(config) and row.spam >= _FEWEST_SPAM and tcr is not None and tcr < 1:
-            yield f"TCR is {tcr:.2f} at λ={cost} ({source}): worse than no filter.", "Try `spamdctl eval`."
+            yield (
+                "The filter's mistakes cost more than having no filter would: it caught "
+                f"{row.blocked_ham:,} of {row.ham:,} real messages and missed {row.passed_spam:,} of "
+                f"{row.spam:,} spams, if one real message is worth {cost:,} spams (TCR {tcr:.2f}, {source}).",
+                "Look for wrong labels, or run `spamdctl eval` to choose a milder profile.",
+            )
     if training is None:
         return
     if training.pending:
@@ -84,7 +89,7 @@ def learning_problems(config: Config, figures: Figures) -> Iterator[tuple[str, s
     gated, active = training.gated, figures.manifest
     if gated and gated.gate == "refused" and active and active.created < gated.started:
         yield (
-            f"The gate refused model {gated.version}: {gated.reason}.",
+            f"The gate refused model {gated.version}, so the one before it stays in use: {gated.reason}.",
             "Undo the bad labels (spamdctl labels), or overrule the gate (spamdctl model activate).",
         )
 

@@ -1,7 +1,6 @@
 """The blueprint of the staff's pages, and the guard that runs before each of them."""
 
-from flask import Blueprint, abort, redirect, request, url_for
-from werkzeug import Response
+from flask import Blueprint, abort, request
 
 from spamd.web import access, jobs, signin, undo
 from spamd.web.access import viewer
@@ -13,13 +12,10 @@ pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
 
 
 @pages.before_request
-def _admit() -> Response | None:
+def _admit() -> None:
     access.admit("staff")
-    if request.endpoint == "staff.overview" and not viewer().may_open("staff.overview"):
-        return redirect(url_for(".mail"), 303)  # Every staff link leads to the overview first.
     if not viewer().may_open(request.endpoint or "") or (request.method == "POST" and not _may_post()):
         abort(403)
-    return None
 
 
 def _may_post() -> bool:

@@ -45,7 +45,7 @@ def campaigns() -> tuple[str, int]:
         found=found,
         has_more=len(matching) > _MOST_FOUND,
         link=wanted.link,
-        outcomes=Counter((each.action, each.state) for mail in found for each in mail.recipients),
+        outcomes=Counter((each.action, each.summary) for mail in found for each in mail.recipients),
         recall=spam and shlex.join(["spamdctl", "recall", spam.id]),
         caveat=EXACT_COPIES_ONLY if spam and not spam.particulars.fingerprint.sketch else "",
     ), 200
@@ -53,7 +53,7 @@ def campaigns() -> tuple[str, int]:
 
 def _message_named(given: str) -> LoggedDecision:
     """Another domain's message is refused in the same words as one that does not exist."""
-    logged = find_decision(config(), given.removeprefix("id="))
+    logged = find_decision(config(), given)
     if logged and (not viewer().domain or any(map(viewer().may_see, logged.particulars.recipients))):
         return logged
     days = config().metrics.keep_decisions_days

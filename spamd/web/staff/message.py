@@ -4,62 +4,62 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from flask import abort, render_template
-from msgspec.structs import replace
 
-from spamd.admin.helpdesk import FoundRecipient, found_in_log, found_in_quarantine
+from spamd.admin.explanation import by_explanation
+from spamd.admin.helpdesk import trace
 from spamd.engine import Decision, Engine, Envelope
 from spamd.engine.explanation import terms_of_decision, word_weights
 from spamd.errors import DataError, NoInputError
-from spamd.metrics.decision_log import LoggedDecision, find_decision
+from spamd.metrics.decision_log import LoggedDecision
 from spamd.quarantine.display import preview_of
-from spamd.quarantine.index import Entry
 from spamd.quarantine.maildir import HeldMessage
 from spamd.quarantine.preview import hazards
 from spamd.sender.evidence import UNKNOWN
 from spamd.web.access import config, viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import index
-from spamd.web.message import sender_of, why_held
+from spamd.web.message import sender_of
 from spamd.web.overview import active_model
 from spamd.web.staff.blueprint import pages
-from spamd.web.staff.searching import for_viewer
+from spamd.web.staff.searching import for_viewer, found_for_viewer
 
 
 class Rescored(NamedTuple):
-    decision: Decision
+    log_odds: float | None
     words: list[tuple[str, float]]
 
 
 @pages.get("/mail/<message_id>")
 def message(message_id: str) -> str:
-    logged, entry = find_decision(config(), message_id), None
-    with suppress(NoInputError):
-        entry = index().entry(logged.id if logged else message_id)
-    known = entry or logged or abort(404)
+    found = trace(config(), message_id) or abort(404)
+    mail, logged = next(iter(found_for_viewer([found.mail])), None) or abort(404), found.logged
+    entry = None
+    with suppress(NoInputError):  # It may be held only for another domain's recipients.
+        entry = for_viewer(index().entry(mail.id, viewer().scope, by_staff=True)) if found.entry else None
     reads_text = entry and viewer().may_read_text
-    Journal().note("viewed" if reads_text else "explained", known.id)
+    Journal().note("viewed" if reads_text else "explained", mail.id)
+    signals = logged.decision.signals if logged else {}
     shown: dict[str, Any] = {}
     if entry:
         held = index().message(entry.id)
         sender = sender_of(config(), held)
         shown = {
-            "entry": for_viewer(entry),
-            "why": why_held(entry, logged).replace("You have", "The recipient has"),
+            "entry": entry,
             "hazards": hazards(config(), held),
             "sender": sender if reads_text else sender._replace(name=""),
         }
         if reads_text:
             shown |= {"preview": preview_of(held), "rescored": _rescored(held, logged)}
-    if logged:
-        about = logged.particulars if viewer().may_read_text else replace(logged.particulars, subject="")
-        shown |= {"logged": replace(logged, particulars=about), "terms": _terms(logged.decision)}
-    return render_template("explain.html", id=known.id, recipients=_recipients(logged, entry), **shown)
-
-
-def _recipients(logged: LoggedDecision | None, entry: Entry | None) -> list[FoundRecipient]:
-    if logged and logged.particulars.recipients:
-        return found_in_log(logged, entry.states if entry else {}).recipients
-    return found_in_quarantine(entry, False).recipients if entry else []
+    return render_template(
+        "explain.html",
+        mail=mail,
+        subject=(entry or mail).subject,
+        explanations=by_explanation(mail.recipients, found.decision),
+        decision=found.decision,
+        codes=dict.fromkeys(code for each in mail.recipients for code in each.reasons if code not in signals),
+        terms=_terms(logged.decision) if logged else [],
+        **shown,
+    )
 
 
 def _terms(decision: Decision) -> list[tuple[str, float]]:
@@ -67,7 +67,7 @@ def _terms(decision: Decision) -> list[tuple[str, float]]:
 
 
 def _rescored(held: HeldMessage, logged: LoggedDecision | None) -> Rescored | None:
-    """The weight of each word is not kept, so it comes from the model of today."""
+    """Score the message with today's model, since the weight of each word is not kept."""
     try:
         model = active_model(config())
     except DataError:
@@ -79,6 +79,6 @@ def _rescored(held: HeldMessage, logged: LoggedDecision | None) -> Rescored | No
         parsed = engine.read(held.read())
         recalled = engine.lookups.of(parsed, envelope)
         words = word_weights(engine.scorer, recalled.parsed, recalled.history, recalled.evidence)
-        return Rescored(engine.decide(parsed, envelope), words)
+        return Rescored(engine.decide(parsed, envelope).shared_log_odds, words)
     finally:
         engine.close()
