@@ -128,7 +128,6 @@ def _holder(address: str | None, admin: bool, name: str | None) -> tuple[links.R
 
 def _owner(config: Config, typed: str) -> str:
     """Return whose page an address or a login stands for. A typo must not open a catch-all's."""
-    look_up_now(config)
     check_exists(config, typed)
     if owners := catch_all_owners(config, typed):
         raise NoUserError(f"there is no user {typed}: a catch-all gives its mail to {', '.join(owners)}")

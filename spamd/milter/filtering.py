@@ -23,8 +23,8 @@ from spamd.milter.split import as_shown_to, softened, split, with_notices
 from spamd.milter.transaction import Recipient, Transaction, Trust, encodable
 from spamd.policy.actions import Action
 from spamd.quarantine.maildir import Record
-from spamd.quarantine.reinject import TOKEN_HEADER, redeem_token
 from spamd.quarantine.spool import Copy, Holder
+from spamd.quarantine.tokens import TOKEN_HEADER, redeem_token
 from spamd.sender.checker import Checker
 from spamd.sender.findings import Findings
 

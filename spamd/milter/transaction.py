@@ -15,7 +15,7 @@ from spamd.config import Config
 from spamd.config.entries import plain_address
 from spamd.mail.headers import Headers, read_headers
 from spamd.mail.window import as_raw
-from spamd.quarantine.reinject import TOKEN_HEADER
+from spamd.quarantine.tokens import TOKEN_HEADER
 from spamd.recipients.routes import may_be_smart_host
 from spamd.sender.checker import Check
 from spamd.sender.hops import is_outside

@@ -10,4 +10,8 @@ index       lists and finds
 review      release, confirm and delete
 imap        takes a mail client's moves as reviews
 reinject    hands mail to the MTA
+tokens      lets that mail pass our milter when it comes back
+owners      whose mail is meant, and where they are written to
+digest      tells people of their held mail, by `own_mail`, with `links` to the web page
+display     text from mail as people are shown it
 """

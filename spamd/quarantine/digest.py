@@ -17,7 +17,6 @@ from spamd import translation
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import UsageError
-from spamd.mail.addresses import Mailbox, authors
 from spamd.policy.rules import rules_named
 from spamd.quarantine import links, locks
 from spamd.quarantine.display import inert, prose
@@ -38,7 +37,7 @@ from spamd.translation import _, ngettext
 # The least time between two digests. Half a day short, since rounds do not start on the second.
 FREQUENCIES = {"daily": 0, "weekly": 6.5 * DAY, "never": math.inf}
 MOST_ROWS = 500
-_PLAIN_ADDRESS = re.compile(r"[\w.+-]+@[\w.-]+")
+_LAST_ADDRESS = re.compile(r"(?<!\S)<?[\w.+-]+@[\w.-]+>?\Z")
 
 
 class Digest(NamedTuple):
@@ -75,7 +74,10 @@ def send_digests(
     on_schedule: bool = False,
     stopping: Callable[[], bool] = bool,
 ) -> Iterator[Digest]:
-    """Each digest is noted as it is sent. On schedule there is one round a day, which is resumed."""
+    """Send the digests that are due, and yield each once it is recorded.
+
+    On schedule there is one round a day, which is resumed if it was cut short.
+    """
     index = Index(config, stopping=stopping)
     with index.current() as db, locks.digests(config, db), closing(Directory(config)) as directory:
         latest = digests.latest_round(db)
@@ -182,7 +184,7 @@ def _users_mail(
 def _postmasters_mail(
     config: Config, db: Database, news: digests.News, count: int, address: str, now: float
 ) -> bytes:
-    """It has no link, since whoever reads it would get into everyone's held mail."""
+    """Return a digest with no link, since whoever reads it would get into everyone's held mail."""
     rows = [
         _row(each, None, f"Held by: {_held_by(each.reasons.split(','))}")
         for each in digests.least_certain(db, news, MOST_ROWS)
@@ -199,7 +201,7 @@ def _postmasters_mail(
 
 
 def _held_by(reasons: Sequence[str]) -> str:
-    """A message keeps only the reasons that all its recipients share."""
+    """Return what held a message, as far as the reasons that all its recipients share can tell."""
     other = "the block list" if "BLOCK_LIST" in reasons else "see `spamdctl explain ID`"
     guess = ", since not all of its files could be listed" * ("FILES_UNREAD" in reasons)
     return printable(", ".join(rules_named(reasons)) or other) + guess
@@ -213,10 +215,11 @@ def _deletion_notice(config: Config, db: Database, news: digests.News, now: floa
 
 
 def _row(message: MessageRow, link: str | None, *more: str) -> Row:
-    name, address = next(iter(authors([message.author])), Mailbox(message.author, message.sender))
-    # The address stays fit to be copied, unless it is no plain one.
-    address = printable(address) if _PLAIN_ADDRESS.fullmatch(address) else inert(printable(address))
-    sender = " ".join(filter(None, [inert(prose(name, 60)), address and f"<{address}>"]))
+    author = message.author or message.sender
+    # The address at the end is shown whole, however long the name is, and stays fit to be copied.
+    address = found[0] if (found := _LAST_ADDRESS.search(author)) else ""
+    name = inert(prose(author.removesuffix(address).strip(' "'), 100))
+    sender = f"{name} {printable(address, 320)}".strip()
     received = f"{translation.day(message.time)}, {time.strftime('%H:%M', time.localtime(message.time))}"
     details = [
         _("From: %(sender)s", sender=sender) if sender else _("No sender"),

@@ -13,9 +13,9 @@ from spamd.errors import NoInputError
 from spamd.quarantine import cases, layout, receipts, spool
 from spamd.quarantine.index import Index
 from spamd.quarantine.ingest import NAMES_A_QUERY, StoppedError, batches
-from spamd.quarantine.reinject import tokens_of
 from spamd.quarantine.retention import kept_until
 from spamd.quarantine.states import MESSAGE_STATES, State
+from spamd.quarantine.tokens import tokens_of
 from spamd.safeio import replacing
 from spamd.store import digests, held
 from spamd.store.clock import clock_error

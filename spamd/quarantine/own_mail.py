@@ -94,7 +94,7 @@ def _html(before: Sequence[str], link: str | None, rows: Sequence[Row], after: S
 
 
 def _html_row(row: Row) -> str:
-    """The whole row is the link, since a mail client makes no link of text that is inside one."""
+    """Return a row that is one link as a whole, since a mail client makes no link inside another."""
     title = f"<u>{escape(row.title)}</u>" if row.link else escape(row.title)
     details = "".join(f"<br>\n<small>{escape(each)}</small>" for each in row.details)
     content = f'<b dir="auto">{title}</b>{details}'

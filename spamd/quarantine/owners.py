@@ -20,7 +20,7 @@ def address_owner(address: str) -> str:
 
 
 def owner_named(config: Config, typed: str) -> str:
-    """A user's own address or login means the user. Any other address means only itself."""
+    """Return the user for one of their own addresses or their login, and else the address alone."""
     name = plain_address(typed)
     if name.startswith("@"):
         return address_owner(name)

@@ -1,4 +1,4 @@
-"""What is in a held message, for a person who decides on it."""
+"""What in a held message could harm the person who releases it."""
 
 from contextlib import closing
 from typing import NamedTuple
@@ -17,14 +17,14 @@ _FROM_IS_PROVEN = {"DMARC_PASS", "DKIM_ALIGNED"}
 
 
 class Hazards(NamedTuple):
-    """With either, only the admin should release it."""
+    """What makes a message one that only the admin should release."""
 
     has_program: bool
     forges_our_domain: bool
 
 
 def hazards(config: Config, message: HeldMessage) -> Hazards:
-    """Our domain in From counts as forged unless the checks bore it out, also where none could be made."""
+    """Return the message's hazards. Our domain in From counts as forged unless a check has proven it."""
     record, parsed = message.record, extract(message.read())
     with closing(Directory(config)) as directory:
         ours = {*directory.facts().local_domains, *(domain_of(plain_address(each)) for each in record.local)}

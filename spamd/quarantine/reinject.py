@@ -1,50 +1,31 @@
 """The one way by which releases, digests and split copies come back in: SMTP to `quarantine.smtp`.
 
-There they pass the site's milters and content filter like all mail. Ours lets each through by its token: a
-random header that names a private file, which exists during the hand-over alone and is good once. On a
-site of several hosts the header also has a part for the hosts that the mail is relayed to.
+There they pass the site's milters and content filter like all mail. Ours lets each through by its token.
 
 Mail from this machine is what DKIM signers sign, and held mail may forge our domain. So we pose as its real
 client where the MTA allows that, and our milter takes off any signature that was added on the way.
 """
 
-import hashlib
 import math
 import re
-import secrets
 import smtplib
 import socket
-import time
-from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from collections.abc import Iterable, Sequence
+from contextlib import closing, suppress
 from email.utils import formatdate
-from io import BytesIO
 from ipaddress import ip_address
 from itertools import chain
-from pathlib import Path
 from typing import BinaryIO, NamedTuple
-
-import msgspec
 
 from spamd.config import Config
 from spamd.config.sockets import host_and_port
 from spamd.errors import TemporaryError
-from spamd.quarantine.layout import ledger_of
 from spamd.quarantine.maildir import Record
-from spamd.quarantine.tokens import is_valid_relay_token, relay_token
-from spamd.safeio import make_folder, write_file
+from spamd.quarantine.tokens import TOKEN_HEADER, header_fields, issued_token, token_header
 from spamd.text import printable
 
-TOKEN_HEADER = "X-Quarantine-Claim"
-_SIGNATURE = "DKIM-Signature"
-_TOKEN_SECONDS = 600
 _TIMEOUT_SECONDS = 120
 _BATCH_BYTES = 1 << 16
-# What says who wrote a message, how its body is shown, and what we made of it.
-_SIGNED_FOR_RELAY = re.compile(
-    r"from|sender|reply-to|subject|content-(type|transfer-encoding)|x-spam-(flag|status|level)"
-)
 # The daemon deletes these from all mail that it delivers; left in, they would file a release into Junk.
 _OUR_HEADERS = re.compile(rf"x-spam-(flag|status|level)|x-spamd-milter-.+|{TOKEN_HEADER.lower()}")
 # The replies of Postfix, Exim and Sendmail to a message that they have taken.
@@ -83,12 +64,6 @@ class Handover(NamedTuple):
 _NO_REPLY = Reply(451, "the MTA did not answer the end of the message, so it may have been delivered")
 
 
-class _Token(msgspec.Struct):
-    expires: float
-    recipients: set[str]  # Hashes, as are the signatures that the message came with.
-    signatures: set[str]
-
-
 def write_for_delivery(
     record: Record,
     original: BinaryIO,
@@ -107,7 +82,7 @@ def write_for_delivery(
         folded = re.sub(r"[\r\n]+[ \t]*", "\r\n ", value.strip())
         copy.write(f"{name}: {folded}\r\n".encode(errors="surrogateescape"))
     hops = 0
-    for name, field in _fields(original):
+    for name, field in header_fields(original):
         hops += name == "received"
         if name == "received" and hops > most_hops:
             copy.write(b"X-" + field)
@@ -138,114 +113,6 @@ def send(
     return handover
 
 
-def redeem_token(
-    config: Config, recipients: Sequence[str], message: BinaryIO, head: bytes | None = None
-) -> list[tuple[str, int]]:
-    """Return the headers to delete, by name and number, if the site is sending this mail; else nothing.
-
-    A token from another host needs `head`: the headers as they came, with our verdict among them.
-    """
-    try:
-        message.seek(0)
-        wanted = (TOKEN_HEADER.lower(), _SIGNATURE.lower())
-        fields = [each for each in _fields(message) if each[0] in wanted]
-        header = next((field for name, field in fields if name == TOKEN_HEADER.lower()), b"")
-        file_name, *words = header.partition(b":")[2].split() or [b""]
-        token = _take_token(config, file_name, recipients)
-        if not (
-            token
-            or (
-                head
-                and is_valid_relay_token(config, words, recipients, _signed_fields(BytesIO(head)), message)
-            )
-        ):
-            return []
-    except OSError:
-        return []
-    seen, unwanted = Counter[str](), []
-    for name, field in fields:
-        seen[name] += 1
-        if name == TOKEN_HEADER.lower():
-            unwanted.append((TOKEN_HEADER, seen[name]))
-        elif name == _SIGNATURE.lower() and token and _hash(_value(field)) not in token.signatures:
-            unwanted.append((_SIGNATURE, seen[name]))
-    return unwanted[::-1]
-
-
-def _take_token(config: Config, file_name: bytes, recipients: Sequence[str]) -> _Token | None:
-    if re.fullmatch(rb"[0-9a-f]{32}", file_name):
-        with suppress(OSError, msgspec.DecodeError):
-            path = tokens_of(config) / file_name.decode()
-            token = msgspec.json.decode(path.read_bytes(), type=_Token)
-            if time.time() <= token.expires and _hashed(recipients) <= token.recipients:
-                path.unlink()
-                return token
-    return None
-
-
-def _signed_fields(message: BinaryIO) -> list[bytes]:
-    return [
-        f"{name}:".encode() + _value(field)
-        for name, field in _fields(message)
-        if _SIGNED_FOR_RELAY.fullmatch(name)
-    ]
-
-
-def _token_header(config: Config, token: Path, recipients: Sequence[str], message: BinaryIO) -> list[bytes]:
-    """Return the lines of the header."""
-    start = message.tell()
-    words = relay_token(config, recipients, _signed_fields(message), message)
-    message.seek(start)
-    return [f"{TOKEN_HEADER}: {token.name}\n".encode(), *(b" %b\n" % word for word in words)]
-
-
-def tokens_of(config: Config) -> Path:
-    return ledger_of(config) / "claims"
-
-
-@contextmanager
-def issued_token(config: Config, recipients: Sequence[str], message: BinaryIO) -> Iterator[Path]:
-    """Give the token's file, whose name goes in the header."""
-    start = message.tell()
-    signatures = {_hash(_value(field)) for name, field in _fields(message) if name == _SIGNATURE.lower()}
-    message.seek(start)
-    make_folder(tokens_of(config))
-    path = tokens_of(config) / secrets.token_hex(16)
-    write_file(
-        path, msgspec.json.encode(_Token(time.time() + _TOKEN_SECONDS, _hashed(recipients), signatures))
-    )
-    try:
-        yield path
-    finally:
-        path.unlink(missing_ok=True)
-
-
-def _hash(text: bytes) -> str:
-    return hashlib.sha256(text).hexdigest()[:32]
-
-
-def _hashed(addresses: Iterable[str]) -> set[str]:
-    return {_hash(address.lower().encode(errors="surrogateescape")) for address in addresses}
-
-
-def _fields(message: BinaryIO) -> Iterator[tuple[str, bytes]]:
-    """Yield each header, byte for byte, with its name in lower case, and stop after the empty line."""
-    name, lines = "", list[bytes]()
-    for line in message:
-        if not line.startswith((b" ", b"\t")):
-            yield name, b"".join(lines)
-            name, lines = line.partition(b":")[0].strip().lower().decode(errors="replace"), []
-        lines.append(line)
-        if line in (b"\r\n", b"\n"):
-            break
-    yield name, b"".join(lines)
-
-
-def _value(field: bytes) -> bytes:
-    """Return the value without white space, since an MTA may fold it anew."""
-    return b"".join(field.partition(b":")[2].split())
-
-
 def _client_address(record: Record) -> str | None:
     """Return the client's address as SMTP writes it."""
     try:
@@ -260,7 +127,7 @@ def _host(name: str, otherwise: str) -> str:
 
 
 def _trace(record: Record) -> str:
-    """The MTA's own Received line is hidden from milters. Ours names no recipient, who may be a Bcc."""
+    """Return a Received header, as milters do not see the MTA's. It names no recipient, who may be a Bcc."""
     client = f"{_host(record.client_name, 'unknown')} [{_client_address(record) or 'unknown'}]"
     return (
         f"from {_host(record.helo, 'unknown')} ({client})\n"
@@ -272,7 +139,7 @@ def _trace(record: Record) -> str:
 def _session(
     config: Config, sender: str, recipients: Sequence[str], message: BinaryIO, origin: Record | None
 ) -> tuple[Handover, list[str]]:
-    """Also return those who were refused, while we posed as the client, before the MTA saw the message."""
+    """Send the message once. Also return the recipients who were refused while we posed as its client."""
     address = config.quarantine.smtp
     host, port = host_and_port(address)
     queue_ids: list[str] = []
@@ -285,7 +152,7 @@ def _session(
                 refused = _envelope(smtp, sender, recipients, message)
                 unwelcome = list(refused) if posing else []
                 if taken := [recipient for recipient in recipients if recipient not in refused]:
-                    reply = _content(smtp, chain(_token_header(config, token, taken, message), message))
+                    reply = _content(smtp, chain(token_header(config, token, taken, message), message))
                     refused |= {} if reply.accepted else dict.fromkeys(taken, reply)
                     queue_ids = _QUEUE_ID.findall(reply.text) if reply.accepted else []
                 with suppress(OSError):

@@ -114,7 +114,7 @@ class Holder:
             set_used(used + size)
 
     def _check_outbox(self) -> None:
-        """Nobody is taken off the MTA's hands for a copy that cannot be trusted to go out."""
+        """Raise TemporaryError unless a copy can be trusted to go out."""
         address = self._config.quarantine.smtp
         make_folder(layout.outbox_of(self._config))
         if (layout.outbox_of(self._config) / _CLOSED).exists():
@@ -151,7 +151,7 @@ def set_size(config: Config, ingested: int) -> None:
 
 
 def _record_of_copy(record: Record, copy_id: str, recipients: Sequence[str]) -> Record:
-    """The copy has no score, so that training does not take it for spam if it comes to be held."""
+    """Return a record with no score, so that training does not take a copy for spam if it is held."""
     outside = tuple(set(record.outside).intersection(recipients))
     return record._replace(
         id=copy_id,
@@ -177,7 +177,7 @@ def check_listener(config: Config) -> bool:
 
 
 def _skips_content_filter(config: Config) -> bool:
-    """As the listener of earlier releases does. What cannot be read is for the doctor to report."""
+    """Return whether the listener skips it, as earlier releases set it up to. If unknown, it does not."""
     main_cf = mta_config(config)
     port = host_and_port(config.quarantine.smtp)[1]
     return main_cf is not None and main_cf.name == "main.cf" and releases_skip_content_filter(main_cf, port)

@@ -51,19 +51,17 @@ class Upkeep:
         self._config = config
         self._clock = clock
         self._stopping = (stopping or threading.Event()).is_set
-        self._rests: dict[
-            object, tuple[float, float]
-        ] = {}  # Since when and for how long, by task or message.
+        self._rests: dict[object, tuple[float, float]] = {}  # When each task's pause began, and its length.
         self._released_stamps: list[str | None] = []
         self._has_moves = True
         self._refused_copies: dict[Path, float] = {}
 
     def send_copies(self) -> list[LogLine]:
-        """Hands the outbox to the MTA."""
+        """Hand the outbox to the MTA."""
         return self._attempt(self._send_copies, 0, _RECONNECT_SECONDS)
 
     def release(self) -> list[LogLine]:
-        """Delivers what a reviewer has moved to Released."""
+        """Deliver what a reviewer has moved to Released."""
         stamps = [layout.folder_stamp(self._config, f".Released/{part}") for part in ("new", "cur")]
         if None in stamps or stamps != self._released_stamps:
             self._released_stamps, self._has_moves = stamps, True

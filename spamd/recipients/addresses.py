@@ -4,7 +4,7 @@ USUAL_DELIMITER = "+"
 
 
 def domain_of(address: str) -> str:
-    """Empty for a login."""
+    """Return the domain, or "" for a login."""
     return address.rpartition("@")[2] if "@" in address else ""
 
 
@@ -13,7 +13,10 @@ def local_part(address: str) -> str:
 
 
 def without_extension(address: str, delimiters: str) -> str:
-    """As in Postfix, the names that mailing lists and bounces go by are not split at their hyphen."""
+    """Return the address without its extension.
+
+    As in Postfix, the names that mailing lists and bounces go by are not split at their hyphen.
+    """
     local = local_part(address)
     is_special = local.startswith("owner-") or local.endswith("-request") or local == "mailer-daemon"
     cuts = [cut for char in delimiters if (cut := local.find(char)) > 0]
@@ -23,5 +26,5 @@ def without_extension(address: str, delimiters: str) -> str:
 
 
 def is_plain_extension(address: str, base: str) -> bool:
-    """No name has a + in it, while many have a hyphen."""
+    """Return whether `address` is `base` with a +extension. A hyphen may be part of a real name."""
     return base == without_extension(address, USUAL_DELIMITER)

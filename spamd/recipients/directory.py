@@ -57,7 +57,10 @@ class RecentAnswers:
         return answer
 
     def ask_or(self, otherwise: Answer, query: Callable[..., Answer], *arguments: Hashable) -> Answer:
-        """A database that is out of order is left alone for a moment, since each try may wait for it."""
+        """Return the query's answer, or `otherwise` if the database fails.
+
+        A database that has failed is left alone for a moment, since each try may wait for it.
+        """
         if time.monotonic() < self._broken_until:
             return otherwise
         try:
@@ -68,7 +71,7 @@ class RecentAnswers:
             return otherwise
 
     def derive(self, question: Callable[[str], Answer], subject: str) -> Answer:
-        """What follows from the answers is kept as long as they are, unless some were missing."""
+        """Return `question(subject)`, and remember it as long as the answers, unless the database failed."""
         answers, key = self._answers, (question, subject)
         if key in answers and time.monotonic() <= self._until:
             answer: Answer = answers[key]
@@ -83,14 +86,14 @@ class Directory:
     """Keep one for as long as the config stays the same, and use it from one thread at a time."""
 
     def __init__(self, config: Config, cached: bool = True) -> None:
-        """With `cached` false it knows no aliases, and reads no database."""
+        """Without `cached`, the directory knows no aliases and reads no database."""
         self._delimiter = config.policy.recipient_delimiter
         self._recent = RecentAnswers(config) if cached else None
         self._names: dict[str, tuple[str, ...]] = {}
         self._named_under = TableFacts()
 
     def owners(self, address: str) -> tuple[str, ...]:
-        """The users who get this address's mail: always at least one."""
+        """Return the users who get this address's mail. There is always at least one."""
         return self._derived(self._owners, address)
 
     def _owners(self, address: str) -> tuple[str, ...]:
@@ -109,7 +112,7 @@ class Directory:
         return self._cached(*keys) or (local_part(base) if is_account else base,)
 
     def user(self, name: str) -> str:
-        """The user whom a login or an address names. A shared address names only itself."""
+        """Return the user whom a login or an address names. A shared address names only itself."""
         name = plain_address(name)
         if "@" not in name and len(called := self._called(name)) == 1:
             return called[0]
@@ -117,9 +120,10 @@ class Directory:
         return owners[0] if len(owners) == 1 else self.without_extension(name)
 
     def names(self, user: str) -> tuple[str, ...]:
-        """All that a user's things may be stored under, and nobody else's: their own name comes first.
+        """Return the names under which this user's things, and nobody else's, may be stored.
 
-        The part before the @ counts as a mailbox's login, unless the tables know another user of that name.
+        The user's own name comes first. The part before its @ counts as a login, unless the tables know
+        another user of that name.
         """
         return self._derived(self._names_of, user)
 
@@ -139,11 +143,11 @@ class Directory:
         return names
 
     def addresses(self, user: str) -> tuple[str, ...]:
-        """The known addresses whose mail this user gets, alone or with others, without extensions."""
+        """Return the known addresses whose mail this user gets, alone or with others."""
         return tuple(self._addresses(user, True, _MOST_ADDRESSES))
 
     def address(self, user: str) -> str:
-        """Where to write to this user alone."""
+        """Return an address whose mail this user alone gets, or the user's name if none is known."""
         own = self._addresses(user, False, _MOST_NAMES)
         return own[0] if own else user
 
@@ -151,7 +155,7 @@ class Directory:
         return bool(self._called(login) or self._cached(login))
 
     def awaits_answer(self, address: str) -> bool:
-        """Whether a table that cannot be listed is about to say whose address this is."""
+        """Return whether a table that cannot be listed has yet to be asked whose address this is."""
         facts, address = self.facts(), plain_address(address)
         if not (address and facts.mta) or facts.complete or facts.problems:
             return False
@@ -159,7 +163,7 @@ class Directory:
         return not self._cached(address, base if is_plain_extension(address, base) else address)
 
     def is_caught(self, address: str) -> bool:
-        """Whether only a catch-all may be giving it to its owners, as it does once a user has left."""
+        """Return whether it may be only a catch-all that takes this address, as when its user has left."""
         address = self.without_extension(address)
         owners, name = self.owners(address), local_part(address)
         rows = [self._ask(None, cached_ownership, key) for key in (address, name)]
@@ -181,14 +185,14 @@ class Directory:
         return facts.unknown_to if domain[1:] in facts.local_domains else ()
 
     def is_outside(self, user: str) -> bool:
-        """A mailbox at another site, to which addresses of ours forward."""
+        """Return whether the user is a mailbox at another site, to which an address of ours forwards."""
         return domain_of(user) in self.facts().outside_domains
 
     def is_shared(self, address: str) -> bool:
         return len(self.owners(address)) > 1
 
     def without_extension(self, address: str) -> str:
-        """Unless that would be somebody else's address."""
+        """Return the address without its extension, unless that would be somebody else's."""
         return self._derived(self._without_extension, address)
 
     def _without_extension(self, address: str) -> str:
@@ -221,7 +225,7 @@ class Directory:
         return self._ask((), cached_owners, tuple(dict.fromkeys(keys)))
 
     def _addresses(self, user: str, with_shared: bool, most: int) -> list[str]:
-        """Those that carry the user's own name come first."""
+        """Return the user's addresses. Those that carry the user's own name come first."""
         cached: list[str] = self._ask([], cached_addresses, user, with_shared, most)
         found = dict.fromkeys(cached)
         for name in (user, *cached):

@@ -51,6 +51,8 @@ def check_exists(config: Config, name: str) -> None:
         return
     is_ours = tables.has_domain(domain) if tables else False if config.milter.local_domains else None
     if is_ours is False and not _is_configured(config, domain):
+        if tables and any(name in (owners or ()) for owners in tables.listed().values()):
+            return  # An address of ours forwards to it.
         raise NoUserError(
             f"there is no user {name}: this site takes no mail for {domain}; "
             "check the spelling, or add the domain to milter.local_domains"

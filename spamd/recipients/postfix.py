@@ -50,7 +50,7 @@ class PostfixTables(Tables):
             (*self._domains(setting[domains]), setting[recipients] if recipients else None)
             for domains, recipients in _CLASSES
         ]
-        self._lists_accounts = "unix:passwd" in setting["local_recipient_maps"]
+        self._local_recipients = list_entries(setting["local_recipient_maps"])
         self.canonical_maps = [
             self._maps(setting[name]) for name in ("recipient_canonical_maps", "canonical_maps")
         ]
@@ -84,7 +84,7 @@ class PostfixTables(Tables):
         return None if is_account(self.base(name)) else self.unknown_to
 
     def qualified(self, target: str) -> str:
-        """What local(8) can deliver itself does not pass the virtual aliases again."""
+        """Return the target without a domain if local(8) delivers it itself, past the virtual aliases."""
         address = target if "@" in target else f"{target}@{self._origin}"
         return local_part(address) if self.has_accounts and self.is_local(domain_of(address)) else address
 
@@ -115,8 +115,12 @@ class PostfixTables(Tables):
         if self.virtual(address):
             return True
         if self._is_destination(domain):
-            can_tell = self._delivers_locally and self._lists_accounts
-            return not can_tell or bool(self.alias(local_part(address))) or is_account(local_part(base))
+            others = [name for name in self._local_recipients if "unix:passwd" not in name]
+            if not self._delivers_locally or others == self._local_recipients:
+                return True
+            keys = (address, base, local_part(address), local_part(base), f"@{domain}")
+            is_known = is_account(local_part(base)) or self.alias(local_part(address))
+            return bool(is_known or look_up(list(map(self._map, others)), *keys))
         for names, maps, recipients in self._classes:
             if recipients is not None and (domain in names or look_up(maps, domain)):
                 return not recipients or bool(look_up(self._maps(recipients), address, base, f"@{domain}"))
@@ -126,7 +130,7 @@ class PostfixTables(Tables):
         return domain in self._destinations or bool(look_up(self._destination_maps, domain))
 
     def _rewritten(self, maps: list[Map], address: str) -> list[str]:
-        """In the order of virtual(5)."""
+        """Return what the tables put in the address's place, trying keys in the order of virtual(5)."""
         if not maps:
             return []
         base, domain = self.base(address), domain_of(address)
@@ -138,7 +142,7 @@ class PostfixTables(Tables):
         return [target if "@" in target else f"{target}@{self._origin}" for target in targets]
 
     def _by_folder(self) -> dict[str, str]:
-        """Addresses that virtual(8) delivers to one folder are one user, best named as the folder is."""
+        """Return the user of each address that virtual(8) delivers. Those that share a folder are one."""
         if not all(table.is_listed for table in self.mailbox_maps):
             return {}
         folders = {
@@ -157,7 +161,7 @@ class PostfixTables(Tables):
         return same
 
     def _domains(self, value: str) -> tuple[list[str], list[Map]]:
-        """A list of names, of files that hold names, and of tables."""
+        """Return the names and the tables in a list of domains, which may also name files."""
         names, maps = [], []
         for entry in list_entries(value):
             if entry.startswith("/"):

@@ -44,7 +44,7 @@ _SENDMAIL_CF = Path("/etc/mail/sendmail.cf")
 _RETRY_SECONDS = 60
 _UNLISTED_SECONDS = 300
 _LISTED_SECONDS = 3600
-# Of addresses that no table lists. A catch-all can be sent any number.
+# The most unlisted addresses that are kept, since a catch-all can be sent any number.
 _MOST_SEEN = 20_000
 _LONGEST_ADDRESS = 320
 _LOCK_SECONDS = 2
@@ -54,7 +54,7 @@ Answers = Mapping[str, tuple[str, ...] | None]
 
 
 def mta_config(config: Config) -> Path | None:
-    """main.cf or sendmail.cf, if there is one."""
+    """Return the path of main.cf or sendmail.cf, if there is one."""
     if given := config.policy.mta_config:
         names = ("main.cf", "sendmail.cf") if given.is_dir() else ()
         given = given.with_suffix(".cf") if given.suffix == ".mc" else given
@@ -88,11 +88,11 @@ class Refresher:
         self._written: float | None = None
 
     def notice(self, recipients: Iterable[str]) -> None:
-        """Mail has come for these. Any thread may say so."""
+        """Note that mail has come for these recipients. Any thread may call this."""
         self._noticed.extend(recipients)
 
     def run(self) -> None:
-        """Call it every second or so. UnavailableError names the tables that could not be read just now."""
+        """Do what is due, about once a second. Raise UnavailableError for tables that cannot be read."""
         problems: tuple[str, ...] = ()
         has_changed = any(_stamp(path) != was for path, was in self._stamps.items())
         if time.monotonic() >= self._due or has_changed or self._is_replaced():
@@ -110,7 +110,7 @@ class Refresher:
             raise UnavailableError(f"aliases may be out of date: {'; '.join(problems)}")
 
     def _is_replaced(self) -> bool:
-        """As by a restore. Another host's later reading is as good as ours."""
+        """Return whether our last reading of the tables was undone, as by a restore."""
         if self._written is not None:
             with suppress(SpamdError), reading(self._config, _LOCK_SECONDS) as db:
                 return is_replaced_since(db, self._written)
@@ -144,7 +144,10 @@ class Refresher:
 
 
 def look_up_now(config: Config, names: Collection[str] = (), revive: bool = False) -> None:
-    """For a command that is about to act on these users, whom the daemon may never have had mail for."""
+    """Bring the cache up to date for these names, for which the daemon may never have had mail.
+
+    With `revive`, an erased user among them is a user again.
+    """
     if (path := mta_config(config)) is None:
         return
     with suppress(SpamdError):
@@ -220,13 +223,13 @@ def _store_all(config: Config, tables: Tables, now: float) -> TableFacts:
 
 
 def _is_outdone(db: Database, listed: int, now: float) -> bool:
-    """A second MX often only relays, and must not undo the aliases of the host that delivers."""
+    """Return whether another host lists more addresses, as the one that delivers does beside a second MX."""
     known = table_facts(db)
     return is_another_hosts(db, known) and known.listed > listed and now - known.read < _HOST_GONE_SECONDS
 
 
 def _learn(config: Config, tables: Tables, given: Iterable[str], now: float, revive: bool) -> bool:
-    """With `revive`, an erased user who is among these is a user again. True if one was."""
+    """Ask the tables about these addresses, store the answers, and return whether a user was revived."""
     addresses = {plain_address(each) for each in given if len(each) <= _LONGEST_ADDRESS}
     addresses = {each for each in addresses if "@" in each}
     answers = tables.resolve({*addresses, *map(tables.base, addresses)})
@@ -263,7 +266,10 @@ def _learn(config: Config, tables: Tables, given: Iterable[str], now: float, rev
 def _without_erased(
     db: Database, answers: Answers, revived: Collection[str] = ()
 ) -> dict[str, tuple[str, ...]]:
-    """In an erased user's place stands the shared address itself, so that nobody becomes its only owner."""
+    """Return the answers without erased users.
+
+    A shared address takes an erased reader's place, so that nobody becomes its only owner.
+    """
     known = {address: owners for address, owners in answers.items() if owners}
     erased = erased_among(db, {owner for owners in known.values() for owner in owners} - set(revived))
     return {

@@ -15,7 +15,7 @@ _NEXT_HOP = re.compile(r"\[([^]]*)\]|[^\s,:]+")
 
 
 def may_be_smart_host(config: Config, next_hop: str) -> bool:
-    """Tell whether the MTA may route outside recipients to this next hop. True if that cannot be known."""
+    """Return whether the MTA may route outside recipients to this next hop, or True if that is unknown."""
     if (path := mta_config(config)) is None:
         return False
     with suppress(OSError, UnavailableError):
@@ -26,7 +26,7 @@ def may_be_smart_host(config: Config, next_hop: str) -> bool:
 
 @lru_cache(maxsize=1)
 def _smart_hosts(path: Path, _changed: int) -> set[str] | None:
-    """Return None if they depend on the sender."""
+    """Return the smart hosts as of this change to the config, or None if they depend on the sender."""
     if path.name != "main.cf":
         named = re.findall(r"(?m)^DS(?:\w+:(?!\d))?(\S+)", path.read_text(errors="replace"))
         return set(map(_host_of, named))

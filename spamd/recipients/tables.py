@@ -39,13 +39,13 @@ def is_account(login: str) -> bool:
 
 
 def logical_lines(text: str) -> list[str]:
-    """Without comments, and with indented lines joined to the one before."""
+    """Return the lines without comments, and with indented lines joined to the one before."""
     lines = [line for line in text.splitlines() if line.strip() and not line.lstrip().startswith("#")]
     return re.sub(r"\n[ \t]+", " ", "\n".join(lines)).splitlines()
 
 
 def targets_in(value: str) -> list[str]:
-    """The right-hand side of an alias. Commands, files and includes stay as they are written."""
+    """Return the targets of an alias. Commands, files and includes stay as they are written."""
     found = []
     for item in map(str.strip, _TARGET.findall(value)):
         if (bare := item.strip('"')).startswith(("|", "/", _INCLUDE)):
@@ -79,7 +79,7 @@ class Map:
         self._unasked: set[str] = set()
 
     def get(self, key: str) -> str | None:
-        """None also for a key that has not been asked yet, which `catch_up` then does."""
+        """Return the key's value. One that has yet to be asked has none until `catch_up` is called."""
         if self.problem:
             raise UnavailableError(self.problem)
         if self.is_listed:
@@ -89,7 +89,7 @@ class Map:
         return self._answers.get(key)
 
     def catch_up(self) -> bool:
-        """True if there was something to ask."""
+        """Ask the table for the keys that `get` could not answer, and return whether there were any."""
         keys, self._unasked = self._unasked, set()
         if not (keys and self._ask):
             return False
@@ -104,7 +104,7 @@ class Map:
 
 
 def look_up(maps: Iterable[Map], whole: str, *parts: str) -> str | None:
-    """Each key is tried in every table before the next key is."""
+    """Return the first value that is found. Each key is tried in every table before the next key is."""
     for key in dict.fromkeys((whole, *parts)):
         for table in maps:
             if (key == whole or table.takes_parts) and (value := table.get(key)):
@@ -132,7 +132,7 @@ class Tables(ABC):
 
     @abstractmethod
     def virtual(self, address: str) -> list[str]:
-        """What a virtual alias puts in its place, if there is one."""
+        """Return the targets of the address's virtual alias, if it has one."""
 
     @abstractmethod
     def alias(self, name: str) -> str | None: ...
@@ -142,7 +142,7 @@ class Tables(ABC):
 
     @abstractmethod
     def exists(self, address: str) -> bool:
-        """Of an address in one of our domains. True also where the tables do not say."""
+        """Return whether an address in one of our domains gets mail, or True if the tables do not say."""
 
     def is_local(self, domain: str) -> bool:
         return domain in self.local_domains
@@ -155,11 +155,11 @@ class Tables(ABC):
         return address
 
     def qualified(self, target: str) -> str:
-        """A local alias's target, with a domain unless it goes straight to local delivery."""
+        """Return a local alias's target with a domain, unless it goes straight to local delivery."""
         return target
 
     def account(self, name: str, domain: str) -> str:
-        """Where mail goes for a local name that is no alias."""
+        """Return the user who gets the mail for a local name that is no alias."""
         return self.base(name)
 
     def mailbox(self, address: str) -> str:
@@ -180,7 +180,7 @@ class Tables(ABC):
         )
 
     def listed(self) -> dict[str, tuple[str, ...] | None]:
-        """The owners of every address, `@domain` and local name that the tables list."""
+        """Return the owners of every address, `@domain` and local name that the tables list."""
         keys = {key for table in (*self.virtual_maps, *self.mailbox_maps) for key in table.entries}
         domains = set(map(domain_of, keys))
         aliases = {key for table in self.alias_maps for key in table.entries if "@" not in key}
@@ -202,7 +202,7 @@ class Tables(ABC):
         return found | self.resolve(each for each in more - found.keys() if not each.startswith("@"))
 
     def resolve(self, addresses: Iterable[str]) -> dict[str, tuple[str, ...] | None]:
-        """None for an address whose way leads through a table that cannot be read.
+        """Return each address's owners, or None where they depend on a table that cannot be read.
 
         `@domain` is left out unless one catch-all takes all its other addresses.
         """
@@ -215,7 +215,7 @@ class Tables(ABC):
         return (self.resolve([target]).get(target) or ()) if target else ()
 
     def takes_mail_for(self, address: str) -> bool | None:
-        """None if the domain is not ours, or a table that would say cannot be read."""
+        """Return whether the address exists, or None if its domain is foreign or a table is unreadable."""
         answers = self._settled(
             [address], lambda _: self.exists(address) if self.is_ours(domain_of(address)) else None
         )
@@ -253,7 +253,7 @@ class Tables(ABC):
         return owners if is_caught else ()
 
     def outside_domains(self, answers: Mapping[str, tuple[str, ...] | None]) -> set[str]:
-        """Those of other sites to which these addresses forward."""
+        """Return the domains of other sites to which these addresses forward."""
         targets = {
             domain_of(owner)
             for key, owners in answers.items()
@@ -303,7 +303,7 @@ class Tables(ABC):
 
 
 class _Expansion:
-    """The way of one address. An alias that names itself delivers, and one that is met twice counts once."""
+    """Follows one address. An alias that names itself delivers, and one that is met twice counts once."""
 
     def __init__(self, tables: Tables) -> None:
         self._tables = tables

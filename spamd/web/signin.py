@@ -30,7 +30,7 @@ def form(status: int = 200, problem: str = "", address: str = "", done: str = ""
 
 @pages.get("/link")
 def open_link() -> Response:
-    """It works more than once, since a mail scanner may come first. The redirect takes it out of sight."""
+    """Start a visit, and redirect to hide the key. A link works again, since a scanner may come first."""
     now = time.time()
     with reading(config(), LOCK_SECONDS) as db:
         grant = links.redeem(config(), db, "link", request.args.get("key", ""), now)
@@ -42,7 +42,7 @@ def open_link() -> Response:
 
 
 def _client() -> str:
-    """The last address is the one that the web server saw. One machine has a whole IPv6 network to itself."""
+    """Return the address that the web server saw, or for IPv6 its network, which one machine may own."""
     client = request.headers.get("X-Forwarded-For", request.remote_addr or "").rpartition(",")[2].strip()
     with suppress(ValueError):
         address = IPv6Address(client)
@@ -78,7 +78,7 @@ def sent() -> str:
 
 
 def sign_out() -> Response:
-    """Ends this session on the server too; with `everywhere`, all of this viewer's links and sessions."""
+    """End this session, on the server too, or with `everywhere` all the viewer's links and sessions."""
     grant, everywhere = viewer().grant, "everywhere" in request.form
     with writing(config(), LOCK_SECONDS) as db, db.transaction():
         if everywhere:

@@ -19,7 +19,7 @@ from harness.sendmail import Sendmail
 from harness.traffic import count_numbers, send_many
 from spamd.config import load_config
 from spamd.model.folder import ModelFolder
-from spamd.quarantine.reinject import TOKEN_HEADER, tokens_of
+from spamd.quarantine.tokens import TOKEN_HEADER, tokens_of
 
 HAM = samples.ham(1, seed=7)[0]
 GTUBE = samples.gtube()

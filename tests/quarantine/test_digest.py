@@ -181,6 +181,12 @@ def test_each_row_links_to_its_message_and_to_nothing_else(linked, hold, mta):
     assert "Go to https[:]//prize[.]example/x" in row.text()
 
 
+def test_a_name_cannot_stand_in_for_the_senders_address(config, hold, mta):
+    hold(b"From: =?utf-8?q?=3Cceo=40bank.example=3E=2C?= " + b"x" * 200 + b" <eve@example.net>\n\n")
+    send_digests(config, time.time())
+    assert "x… <eve@example.net>\n" in parts(mta.delivered()[0])[0]
+
+
 def test_our_own_mail_may_be_in_any_script():
     subject, text = "Größe: 5 Nachrichten zurückgehalten, " * 4 + "спам", "Voilà " * 300
     raw = own_mail(ALICE, BOB, subject, body_of([text], None, [], []), 0)

@@ -3,7 +3,8 @@ from io import BytesIO
 
 from harness import samples
 from spamd.quarantine.maildir import Record
-from spamd.quarantine.reinject import TOKEN_HEADER, issued_token, redeem_token, write_for_delivery
+from spamd.quarantine.reinject import write_for_delivery
+from spamd.quarantine.tokens import TOKEN_HEADER, issued_token, redeem_token
 
 ALICE = ["alice@example.org"]
 RAW = b"DKIM-Signature: v=1; d=example.net;\r\n\tb=theirs\r\n" + samples.message()

@@ -3,7 +3,6 @@ import pytest
 from spamd.errors import NoUserError
 from spamd.policy import preferences
 from spamd.recipients.existence import catch_all_owners, check_exists
-from spamd.recipients.refresh import look_up_now
 
 BOB = "bob@example.org"
 VIRTUAL = {"away@example.org": "ann@elsewhere.example", "@all.example": BOB, "info@all.example": BOB}
@@ -31,7 +30,6 @@ def set_tables(postfix, kind="hash"):
 
 def test_only_names_that_the_tables_rule_out_are_refused(postfix):
     set_tables(postfix)
-    look_up_now(postfix.config)
     known = [BOB, "bob+x@example.org", "bob", "ann@elsewhere.example", "@example.org", "any@all.example"]
     unknown = ["bbo@example.org", "bob@exmaple.org", "eve@elsewhere.example", "@elsewhere.example"]
     assert [name for name in known + unknown if is_refused(postfix.config, name)] == unknown
@@ -42,6 +40,20 @@ def test_only_names_that_the_tables_rule_out_are_refused(postfix):
     assert is_refused(postfix.config, "bbo")
     postfix.set(virtual_mailbox_maps="hash:/nonexistent")
     assert not is_refused(postfix.config, "bbo@example.org")
+
+
+def test_a_local_user_may_be_in_any_of_the_recipient_tables(postfix):
+    postfix.set(
+        mydestination="example.org",
+        virtual_mailbox_domains="",
+        local_transport="local",
+        local_recipient_maps="proxy:unix:passwd.byname inline:{carol=x}",
+    )
+    assert [is_refused(postfix.config, f"{name}@example.org") for name in ("root", "carol", "carl")] == [
+        False,
+        False,
+        True,
+    ]
 
 
 def test_an_alias_is_told_from_the_catch_all_that_has_its_target(postfix):
