@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from spamd.mail.decoding import decode_words
+from spamd.mail.decoding import decode_words, for_display
 from spamd.mail.memo import Memo
 
 _ITEM = re.compile(r"""(?:"[^"]*+"|\([^()]*+\)|<[^<>]*+>|[^,;"(<]++|["(<])++""")
@@ -60,3 +60,10 @@ def authors(values: list[str]) -> list[Mailbox]:
         # Against the rules, some encode the address along with the name, and clients show it all the same.
         found += listed or mailboxes_in(decode_words(value))
     return found[:_MOST_AUTHORS]
+
+
+def shown_name(value: str, mailbox: Mailbox) -> str:
+    """Return the name of one of the header's mailboxes as people are shown it."""
+    with for_display():  # What is decoded so must not be remembered, or tokens would have it too.
+        found = _read_mailboxes(value)
+    return next((each.name for each in found if each.address == mailbox.address), mailbox.name)

@@ -126,7 +126,7 @@ class Scorer:
                 results,
                 parsed.sender[:_LONGEST_TEXT],
                 parsed.message_id[:_LONGEST_TEXT],
-                parsed.headers.text("subject")[:_LONGEST_TEXT] if self._config.metrics.log_subjects else "",
+                parsed.headers.shown("subject")[:_LONGEST_TEXT] if self._config.metrics.log_subjects else "",
                 Fingerprint.of(parsed),
             )
         except Exception as error:

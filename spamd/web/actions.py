@@ -16,9 +16,9 @@ from werkzeug import Response
 from spamd.errors import NoInputError, SpamdError
 from spamd.quarantine import review
 from spamd.quarantine.display import prose
+from spamd.quarantine.hazards import hazards
 from spamd.quarantine.index import Entry
 from spamd.quarantine.owners import is_user
-from spamd.quarantine.preview import hazards
 from spamd.quarantine.reinject import MtaError
 from spamd.recipients import Directory
 from spamd.store.lists import Kind

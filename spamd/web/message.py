@@ -9,11 +9,11 @@ from spamd.admin.helpdesk import Found
 from spamd.config import Config
 from spamd.config.entries import plain_address
 from spamd.errors import UsageError
-from spamd.mail.addresses import Mailbox, authors, mailboxes_in
+from spamd.mail.addresses import Mailbox, authors, mailboxes_in, shown_name
 from spamd.policy.preferences import parsed_entry
+from spamd.quarantine.hazards import hazards
 from spamd.quarantine.index import Entry
 from spamd.quarantine.maildir import HeldMessage
-from spamd.quarantine.preview import hazards
 from spamd.recipients.addresses import domain_of
 from spamd.sender.hops import is_under
 from spamd.translation import N_, _
@@ -77,7 +77,7 @@ def sender_of(config: Config, message: HeldMessage) -> Sender:
         standing = "proven"
     replies = (plain_address(each.address) for each in mailboxes_in(headers.get("reply-to")))
     return Sender(
-        shown[0].name if shown else "",
+        shown_name(headers.get("from"), shown[0]) if shown else "",
         address,
         standing,
         _entry_for(address),

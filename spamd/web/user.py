@@ -15,8 +15,8 @@ from spamd.policy import preferences
 from spamd.policy.actions import Action, mildest
 from spamd.quarantine import digest
 from spamd.quarantine.display import preview_of
+from spamd.quarantine.hazards import hazards
 from spamd.quarantine.index import Selection
-from spamd.quarantine.preview import hazards
 from spamd.recipients import Directory
 from spamd.translation import N_, _, current
 from spamd.web import access, actions, jobs, listing, senders, signin, undo

@@ -3,6 +3,7 @@ from email.message import EmailMessage
 import pytest
 
 from harness import samples
+from spamd.mail.addresses import authors, shown_name
 from spamd.mail.headers import read_headers
 from spamd.mail.html.plain import plain_text
 from spamd.mail.walk import read_message
@@ -74,6 +75,8 @@ def test_only_what_would_become_a_link_is_made_inert():
 )
 def test_the_japanese_of_windows_is_shown_and_scored_as_before(config, hold, charset, word, body):
     raw = b"Subject: =?%b?Q?%b?=\nContent-Type: text/plain; charset=%b\n\n%b" % (charset, word, charset, body)
+    author = f"=?{charset.decode()}?Q?{word.decode()}?= <a@example.net>"
+    assert shown_name(author, authors([author])[0]) == "①㈱" != authors([author])[0].name
     held = hold(raw)
     assert Index(config).entry(held).subject == "①㈱"
     assert preview_of(Index(config).message(held)).sections == [("", "①あ髙")]

@@ -11,11 +11,11 @@ from spamd.errors import DataError, NoInputError, TemporaryError
 from spamd.quarantine import layout, receipts, review
 from spamd.quarantine.digest import frequency_of, send_digests, set_frequency
 from spamd.quarantine.expiry import expire
+from spamd.quarantine.hazards import hazards
 from spamd.quarantine.index import Index
 from spamd.quarantine.maildir import Quarantine
 from spamd.quarantine.owners import address_owner
 from spamd.quarantine.personal import erase_user, export_user
-from spamd.quarantine.preview import hazards
 from spamd.quarantine.review import confirm, delete, release, undo_confirmation
 from spamd.quarantine.states import State
 from spamd.quarantine.upkeep import Upkeep

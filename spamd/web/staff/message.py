@@ -12,8 +12,8 @@ from spamd.engine.explanation import terms_of_decision, word_weights
 from spamd.errors import DataError, NoInputError
 from spamd.metrics.decision_log import LoggedDecision
 from spamd.quarantine.display import preview_of
+from spamd.quarantine.hazards import hazards
 from spamd.quarantine.maildir import HeldMessage
-from spamd.quarantine.preview import hazards
 from spamd.sender.evidence import UNKNOWN
 from spamd.web.access import config, viewer
 from spamd.web.journal import Journal
