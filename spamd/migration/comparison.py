@@ -118,9 +118,11 @@ def compare(
                         _old_mark(outer),
                     )
         tagged = Counter((each.user, each.place) for each in copies.values() if each.spam_to_old)
+        # A filter that leaves no mark at all may still have put mail in Junk.
+        marks_spam = any(each.old_mark for each in copies.values())
         for copy in copies.values():
             files_spam = tagged[copy.user, "junk"] >= tagged[copy.user, "inbox"]
-            result.copies.append(_as_said(db, directory, copy) or _as_moved(copy, files_spam))
+            result.copies.append(_as_said(db, directory, copy) or _as_moved(copy, marks_spam, files_spam))
         after = since, ""
         while rows := decisions_after(db, after, _ROWS_AT_ONCE):
             gone = (row for row in rows if row.id not in found and particulars_of(row).shadow)
@@ -203,9 +205,9 @@ def _as_said(db: Database, directory: Directory, copy: Copy) -> Copy | None:
     return None
 
 
-def _as_moved(copy: Copy, files_spam: bool) -> Copy:
+def _as_moved(copy: Copy, marks_spam: bool, files_spam: bool) -> Copy:
     """`files_spam` says that this user's tagged mail goes to Junk. Otherwise it is delivered to the inbox."""
-    if copy.place == "junk" and not copy.spam_to_old:
+    if copy.place == "junk" and marks_spam and not copy.spam_to_old:
         return copy._replace(label="spam", label_reason="moved into Junk")
     if copy.place == "inbox" and copy.spam_to_old and files_spam and not copy.is_unread:
         return copy._replace(label="ham", label_reason="moved out of Junk")

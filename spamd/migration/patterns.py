@@ -12,8 +12,10 @@ _DELIMITED = re.compile(r"m?(?:\{(.+)\}|\((.+)\)|\[(.+)\]|<(.+)>|([^\w\s])(.+)\5
 _LONGEST_PIECE = 900
 _ANCHORS = {r"\A": "^", r"\z": "$", r"\Z": "$"}
 _BYTE = re.compile(r"\\x\{?[89a-f][\da-f](?![\da-f]+\})|\\[23][0-7]{2}", re.IGNORECASE)
+_LENGTH_IN_BYTES = re.compile(r"\^.*(?:(?<!\\)\.|\\S)\{.*\$")
 _LITERAL = re.compile(r"\\[^\w*?]|[^\\^$*+?()|\[{]")
 _REPEAT = re.compile(r"[*+]|\{\d+,\}")
+_OUTSIDE_AN_ADDRESS = re.compile(r"\\?[ <>]|\\[sWD]|\[(?!\^).*(?:[ <>]|\\[sSWD]).*")
 _SCHEME = re.compile(r"^\^?https?\??\\?:(?:\\?/){2}")
 _END_OF_HOST = re.compile(r"(?:\\?/|\((?:\?:)?(?:\\?/\|\$|\$\|\\?/)\))$")
 # For each part of an address header: what stands before it, what it is made of, and what follows it.
@@ -41,8 +43,8 @@ class Pattern(NamedTuple):
         text, flags = next(filter(None, found.group(1, 2, 3, 4, 6))), found[7]
         if unknown := set(flags) - set("imsuaL"):
             raise ValueError(f"our patterns have no flag {min(unknown)}")
-        if _BYTE.search(text):
-            raise ValueError("its pattern looks for bytes, and ours look at decoded text")
+        if _BYTE.search(text) or _LENGTH_IN_BYTES.fullmatch(text):
+            raise ValueError("its pattern finds or counts bytes, and ours look at decoded text")
         return cls("".join(_ANCHORS.get(each, each) for each in _TOKEN.findall(text)), "i" in flags)
 
     @classmethod
@@ -114,7 +116,9 @@ class Pattern(NamedTuple):
         has_choice = len(_choices(inner)) > 1
         if {"^", "$"} & set(inner) or (has_choice and (at_start or at_end)):
             raise ValueError("we cannot hold a pattern with these ^ and $ to one part of a header")
-        text = "".join(letter if token == "." else token for token in inner)
+        if part != "name" and any(map(_OUTSIDE_AN_ADDRESS.fullmatch, inner)):
+            raise ValueError("it looks for spaces or signs, and would find those around the address")
+        text = "".join(_narrowed(token, letter) for token in inner)
         start, end = ("" if is_held else f"{letter}*" for is_held in (at_start, at_end))
         return self._replace(text=f"{before}{start}{f'(?:{text})' if has_choice else text}{end}{after}")
 
@@ -125,6 +129,13 @@ class Pattern(NamedTuple):
             raise ValueError("it looks at more of a link than its host, and our rules do not")
         start, end = bool(_SCHEME.match(self.text)), bool(_END_OF_HOST.search(self.text))
         return self._replace(text="^" * start + rest + "$" * end)
+
+
+def _narrowed(token: str, letter: str) -> str:
+    """Keep a wildcard or a negated class from matching what the negated class `letter` does not."""
+    if token.startswith("[^"):
+        return letter[:-1] + re.sub(r"^[]-]", r"\\\g<0>", token[2:])
+    return letter if token == "." or (token == r"\S" and " " in letter) else token
 
 
 def _choices(tokens: list[str]) -> list[str]:

@@ -79,6 +79,9 @@ def read(path: Path, plan: Plan) -> None:
         path /= "user_prefs"
     elif path.is_dir() and (path / "user_prefs").exists():
         plan.left_out[Line(path / "user_prefs", 0)] = "it is a user's; import it by itself, with --user"
+    elif path.suffix == ".cf":
+        for other in set(path.parent.glob("*.cf")) - {path}:
+            plan.left_out[Line(other, 0)] = "it may change these scores; to read it too, name the folder"
     for statement in reader.statements(path):
         with plan.taking(statement.line):
             reader.take(statement)
@@ -279,7 +282,10 @@ class _Reader:
         if not (found := _HEADER_TEST.fullmatch(test)) or _PSEUDO_HEADER.fullmatch(found[1]):
             raise ValueError("our rules can only ask that one named header, once decoded, matches")
         header, part = ("return-path", "addr") if found[1] == "EnvelopeFrom" else found.group(1, 2)
-        return Pattern.from_perl(found[3]).conditions(f"{header.lower()}:", part)
+        pattern = Pattern.from_perl(found[3])
+        if header.lower() == "received" and {"^", "$"} & set(pattern.tokens):
+            raise ValueError("its ^ or $ meant an end of all Received headers, and we look at each one")
+        return pattern.conditions(f"{header.lower()}:", part)
 
 
 def _require_spam(thresholds: Thresholds, score: float, statement: _Statement) -> None:

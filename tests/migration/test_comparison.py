@@ -86,11 +86,12 @@ def test_what_cannot_be_compared_is_counted(learner, put):
     with pytest.raises(DataError, match=r"(?s)nothing to compare.*without spamd's header.*: 1"):
         learner.ctl("compare")
     put("ann", mail("unscored", ours("No", "none")))
-    put("ann", mail("unmarked", ours("No")))
+    put("ann/.Junk", mail("unmarked", ours("No")))
+    assert rows(learner) == {"unmarked": ("ham", "ham", None)}
     assert "check that it runs" in learner.ctl("compare")
     put("ann/.Junk", wrapped(mail("wrapped before us"), ours("No")))
     put("ann/.Junk", wrapped(mail("wrapped after us", ours("Yes"))))
-    assert rows(learner) == {"unmarked": ("ham", "ham", None), "wrapped after us": ("spam", "spam", None)}
+    assert rows(learner) == {"unmarked": ("ham", "ham", "spam"), "wrapped after us": ("spam", "spam", None)}
     report = learner.ctl("compare")
     assert all(each in report for each in ("unscored: 1", "before spamd saw them: 1", "count as passed: 1"))
 

@@ -223,6 +223,9 @@ def test_spamassassins_lists_and_rules_are_never_wider_than_they_were(learner):
         ("blacklist_from *@*", "would match all mail"),
         ("blacklist_from *@b.example\nwhitelist_from boss@*", "allowed, and that line is left out"),
         ("whitelist_from boss@*", "names no one domain"),
+        ("header X From:addr =~ /\\s/\nscore X 9", "around the address"),
+        ("header X Subject =~ /^.{0,8}$/\nscore X 9", "counts bytes"),
+        ("header X Received =~ /^from 1/\nscore X 9", "all Received headers"),
         ("trusted_networks 0.0.0.0/0", "trusts every host"),
     ],
 )
