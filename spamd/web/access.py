@@ -29,10 +29,10 @@ Area = Literal["user", "staff"]
 LOCK_SECONDS = 3.0
 # A domain's staff are refused every route that is not known to keep to their domain.
 _DOMAIN_ENDPOINTS = {
-    *("staff.overview", "staff.find", "staff.message"),
-    *("staff.lists", "staff.change_list", "staff.logins", "staff.change_login"),
-    *("staff.campaigns", "staff.working", "staff.log", "staff.sign_out"),
-}
+    "staff.overview", "staff.find", "staff.message", "staff.mail", "staff.review", "staff.undo",
+    "staff.working", "staff.lists", "staff.change_list", "staff.campaigns", "staff.logins",
+    "staff.change_login", "staff.log", "staff.sign_out",
+}  # fmt: skip
 
 
 class SignedOutError(Exception):

@@ -235,7 +235,7 @@ def _exceptions(forecast: Forecast, kind: Kind, entries: Collection[str]) -> Ite
         outcome.recipient
         for usual, *others in map(forecast.outcomes, entries)
         for outcome in others
-        if _follows(usual, kind) and not _follows(outcome, kind)
+        if _follows(usual, kind) and not _follows(outcome, kind) and viewer().may_see(outcome.recipient)
     ]
     with closing(Directory(config())) as directory:
         shared = list(filter(directory.is_shared, spared))

@@ -102,6 +102,9 @@ def test_the_helpdesk_delivers_what_a_user_could_and_is_told_no_subject(site, he
     assert f"Delivered 1 message to {ALICE}." in page.text and "2 messages were not delivered" in page.text
     assert "Offer" not in page.html
     assert (page.all(".bulk button"), len(mta.delivered())) == (["Deliver to all recipients"], 1)
+    assert helpdesk.post("/admin/mail", do="spam", id=hold()).status == 403
+    site.configure(web={"helpdesk_may_release": False})
+    assert (helpdesk.post("/admin/mail", do="deliver", id=hold()).status, len(mta.delivered())) == (403, 1)
 
 
 def test_a_form_that_is_sent_twice_works_once_and_keeps_its_undo(alice, hold, listed, learned):
