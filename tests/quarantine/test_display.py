@@ -69,7 +69,7 @@ def test_only_what_would_become_a_link_is_made_inert():
 @pytest.mark.parametrize(
     ("charset", "word", "body"),
     [
-        (b"iso-2022-jp", b"=1B$B-!-j=1B(B", b'\x1b$B-!$"|b\x1b(B'),
+        (b"iso-2022-jp", b"=1B$B-!-j=1B=28B", b'\x1b$B-!$"|b\x1b(B'),
         (b"euc-jp", b"=AD=A1=AD=EA", b"\xad\xa1\xa4\xa2\xfc\xe2"),
     ],
 )

@@ -95,6 +95,7 @@ def send_held(world, raw, *recipients):
 def follow_link_in_mail(world, page, recipient):
     (raw,) = wait_until(lambda: world.mta.delivered(recipient), "our mail", 120)
     world.mta.clear()
+    page.goto("about:blank")  # Our page's policy would forbid the mail's styles.
     page.set_content(
         email.message_from_bytes(raw, policy=email.policy.default).get_body("html").get_content()
     )
