@@ -14,6 +14,7 @@ from typing import Any
 import psycopg
 
 from harness.debian import unpack
+from harness.mta import MailServer
 from harness.processes import LOOPBACK, Server, free_port, output_of, running, wait_until
 
 # An account that every Debian has stands in for postgres.
@@ -117,7 +118,7 @@ class Postgres(Server):
 class Line(Server):
     """Passes connections on to the server. While it is cut, it takes them and says nothing."""
 
-    def __init__(self, server: Postgres) -> None:
+    def __init__(self, server: Postgres | MailServer) -> None:
         super().__init__(server.log_path)
         self.port = free_port()
         self._server_port = server.port

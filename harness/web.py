@@ -3,12 +3,12 @@
 import os
 import subprocess
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Literal
 
 from harness.debian import unpack
-from harness.processes import LOOPBACK, Server, running, wait_for_server
+from harness.processes import LOOPBACK, Server, output_of, running, wait_for_server
 from harness.site import Site
 
 _APACHE_MODULES = ("mpm_event", "authz_core", "proxy", "proxy_http")
@@ -62,9 +62,11 @@ class WebServer(Server):
         temporary = " ".join(f"{kind}_temp_path {self._folder}/{kind};" for kind in kinds)
         return [root / "usr/sbin/nginx", "-e", "stderr", "-c", config], (
             f"daemon off; pid {self._folder}/pid; error_log {self._folder}/error.log; events {{}}\n"
-            f"http {{ {temporary} access_log {self._folder}/access.log;\n"
-            f"server {{ listen {LOOPBACK}:{self._port};\n{self._lines}}} }}\n"
+            f"http {{ {temporary} access_log {self._folder}/access.log;\n{self._nginx_site()}}}\n"
         )
+
+    def _nginx_site(self) -> str:
+        return f"server {{ listen {LOOPBACK}:{self._port};\n{self._lines}}}\n"
 
     def _apache(self, root: Path, config: Path) -> tuple[list[str | Path], str]:
         modules = root / "usr/lib/apache2/modules"
@@ -80,4 +82,24 @@ class WebServer(Server):
         return [root / "usr/bin/caddy", "run", "--adapter", "caddyfile", "--config", config], (
             "{\nadmin off\nauto_https off\n}\n"
             f"http://{LOOPBACK}:{self._port} {{\nbind {LOOPBACK}\nlog\n{self._lines}}}\n"
+        )
+
+
+class Balancer(WebServer):
+    """nginx with https, in front of several hosts. Each request goes to the first of them that is running."""
+
+    def __init__(self, folder: Path, port: int, lines: str, hosts: Sequence[str]) -> None:
+        """`lines` are those of the first host."""
+        super().__init__("nginx", folder, port, lines.replace(f"//{hosts[0]};", "//hosts;"))
+        self._hosts = hosts
+
+    def _nginx_site(self) -> str:
+        pem = self._folder / "server.pem"
+        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes"]
+        output_of(["openssl", "req", "-x509", *key, "-subj", f"/CN={LOOPBACK}", "-keyout", pem, "-out", pem])
+        first, *spares = self._hosts
+        return (
+            f"upstream hosts {{ server {first}; {' '.join(f'server {each} backup;' for each in spares)} }}\n"
+            f"server {{ listen {LOOPBACK}:{self._port} ssl;\n"
+            f"ssl_certificate {pem}; ssl_certificate_key {pem};\n{self._lines}}}\n"
         )

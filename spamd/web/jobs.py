@@ -22,7 +22,6 @@ from spamd.web.listing import back_to
 from spamd.web.notices import Notice
 
 WAIT_SECONDS = 10.0
-_RELOAD_SECONDS = 2
 _KEEP_SECONDS = 3600
 _THREADS = 16
 
@@ -86,10 +85,4 @@ def working(name: str) -> Response:
         return back_to(".mail", [Notice("caveat", text)])
     if answer.done():
         return answer.result()
-    text = _(
-        "The mail server or the filter is slow, but no mail is lost, and you need not press anything again. "
-        "This page will say what was done. The work goes on if you leave."
-    )
-    response = make_response(render_template("failure.html", title=_("Still working"), text=text), 202)
-    response.headers["Refresh"] = str(_RELOAD_SECONDS)
-    return response
+    return make_response(render_template("working.html"), 202)

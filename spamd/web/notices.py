@@ -29,7 +29,7 @@ class Notice(NamedTuple):
     offer: tuple[Kind, str] | None = None  # An entry that a button adds to a list.
 
 
-def named(names: Iterable[str], most: int = 3) -> str:
+def named(names: Iterable[str], most: int = 2) -> str:
     """Return the first few addresses or entries, and the number of the others."""
     distinct = list(dict.fromkeys(names))
     first = ", ".join(printable(name, 80) for name in distinct[:most])

@@ -221,10 +221,10 @@ def _cause(outcome: Outcome, entry: str) -> str:
 
 
 def _exceptions(forecast: Forecast, kind: Kind, entries: Collection[str]) -> Iterator[Notice]:
-    """Say for which senders, and at which addresses, the entries do not hold."""
+    """Say for which senders, and at which addresses, the entries do not apply."""
     if rivals := forecast.exceptions(kind, entries):
         text = _(
-            "That does not hold for %(senders)s, since the narrower entry on your other list comes first.",
+            "This does not apply to %(senders)s: a narrower entry on your other list comes first.",
             senders=named(each.entry for each in rivals),
         )
         if not viewer().owner:
@@ -241,11 +241,11 @@ def _exceptions(forecast: Forecast, kind: Kind, entries: Collection[str]) -> Ite
         shared = list(filter(directory.is_shared, spared))
     if shared:
         text = _(
-            "That does not hold for mail to %(addresses)s, which others read too.", addresses=named(shared)
+            "This does not apply to mail to %(addresses)s, which others read too.", addresses=named(shared)
         )
         yield Notice("caveat", text)
     if others := [address for address in spared if address not in shared]:
-        yield Notice("caveat", _("That does not hold for mail to %(addresses)s.", addresses=named(others)))
+        yield Notice("caveat", _("This does not apply to mail to %(addresses)s.", addresses=named(others)))
 
 
 def _wider_offer(forecast: Forecast, kind: Kind, entry: str) -> Iterator[Notice]:
@@ -256,8 +256,8 @@ def _wider_offer(forecast: Forecast, kind: Kind, entry: str) -> Iterator[Notice]
     outcome = forecast.outcome(wider := f"*.{domain}")
     if not (outcome.entry and _follows(outcome, kind)):
         text = _(
-            "That holds only for addresses that end in %(entry)s. Firms often write from a name such as "
-            "%(example)s. The entry %(wider)s covers all such names.",
+            "This covers only addresses that end in %(entry)s, and firms often write from others, "
+            "such as %(example)s. The entry %(wider)s covers them all.",
             entry=entry,
             example=f"@mail.{domain}" if entry == f"@news.{domain}" else f"@news.{domain}",
             wider=wider,

@@ -3,8 +3,10 @@
 import email
 import email.policy
 import re
+import secrets
 import signal
 import time
+from contextlib import closing, contextmanager
 from io import BytesIO
 from types import SimpleNamespace
 
@@ -15,12 +17,16 @@ from playwright.sync_api import expect
 from harness import samples
 from harness.chromium import chromium
 from harness.postfix import Postfix
-from harness.processes import LOOPBACK, wait_until
+from harness.postgres import Line
+from harness.processes import LOOPBACK, free_port, wait_until
 from harness.rig import copy_of_site, rigged, status_of
-from harness.web import WebPage
+from harness.site import Site
+from harness.web import Balancer, WebPage
+from spamd.admin.setup.web_server import web_server_lines
 from spamd.config import load_config
 from spamd.metrics.decision_log import find_decision
 from spamd.model.folder import ModelFolder
+from spamd.policy.preferences import list_entries
 from spamd.quarantine.digest import frequency_of
 from spamd.quarantine.index import Index, Selection
 from spamd.quarantine.links import make_link
@@ -31,10 +37,15 @@ from spamd.store.database import writing
 from spamd.store.events import Authority, LabelEvent
 
 ALICE, BOB, CAROL, SALES = (f"{name}@example.org" for name in ("alice", "bob", "carol", "sales"))
+GONE = "gone@example.org"  # The mail server refuses it.
 PHONE = {"width": 360, "height": 740}
 FOCUSED = """() => {
     const node = document.querySelector(":focus");
     return node ? [node.ariaLabel || node.innerText, getComputedStyle(node).outlineStyle] : ["", ""];
+}"""
+IS_UNDER_POINTER = """node => {
+    const box = node.getBoundingClientRect();
+    return document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2) === node;
 }"""
 SLOW = 60_000
 expect.set_options(timeout=SLOW)
@@ -42,7 +53,10 @@ expect.set_options(timeout=SLOW)
 
 @pytest.fixture(scope="module")
 def world(trained_state, as_root):
-    settings = {"virtual_alias_maps": f"inline:{{{SALES}={ALICE}}}"}
+    settings = {
+        "virtual_alias_maps": f"inline:{{{SALES}={ALICE}}}",
+        "smtpd_recipient_restrictions": f"check_recipient_access inline:{{{GONE}=REJECT}}",
+    }
     with (
         copy_of_site(
             trained_state,
@@ -65,18 +79,30 @@ def world(trained_state, as_root):
             )
 
 
+@contextmanager
+def phone(world, base):
+    """Nothing may be asked of another site, break the policy, or carry a Referer."""
+    context = world.browser.new_context(viewport=PHONE, ignore_https_errors=True)
+    context.set_default_timeout(SLOW)
+    page, requests, complaints = context.new_page(), [], []
+    page.on("request", lambda request: requests.append(request))
+    page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
+    with closing(context), world.rig.borrowed():
+        yield page
+    assert [each.url for each in requests if not each.url.startswith(base)] == complaints == []
+    # After a refresh, Playwright reports a Referer on the redirect, though none is sent.
+    assert [each.url for each in requests if each.headers.get("referer") and not each.redirected_from] == []
+
+
 @pytest.fixture
 def page(world):
-    """On a phone. Nothing may be asked of another site, break the policy, or carry a Referer."""
-    context, requests, complaints = world.browser.new_context(viewport=PHONE), [], []
-    context.set_default_timeout(SLOW)
-    page = context.new_page()
-    page.on("request", lambda request: requests.append((request.url, request.headers.get("referer"))))
-    page.on("console", lambda line: "Content Security Policy" in line.text and complaints.append(line.text))
-    with world.rig.borrowed():
+    with phone(world, world.base) as page:
         yield page
-    context.close()
-    assert [each for each in requests if not each[0].startswith(world.base) or each[1]] == complaints == []
+
+
+def hold(config, subject, log_odds, *recipients, body="Hello.", headers=None):
+    record = Record(secrets.token_hex(8), time.time(), "quarantine", "", recipients, log_odds=log_odds)
+    Holder(config).hold(record, BytesIO(samples.message(subject, body, headers=headers)))
 
 
 def spam(subject, sender, seed):
@@ -189,9 +215,14 @@ def test_search_paging_a_safe_preview_and_clear_failures(world, page):
         f'<a href="{world.base}/a">Claim</a><img src="{world.base}/b"><script src="{world.base}/c"></script>'
     )
     for number in range(26):
-        raw = samples.message(f"Offer {number}", body, headers={"Content-Type": "text/html"})
-        record = Record(f"{number:016x}", time.time(), "quarantine", "", (user,), log_odds=7.0 + number)
-        Holder(world.config).hold(record, BytesIO(raw))
+        hold(
+            world.config,
+            f"Offer {number}",
+            7 + number,
+            user,
+            body=body,
+            headers={"Content-Type": "text/html"},
+        )
     with writing(world.config) as db:
         expired = make_link(world.config, db, "user", user, time.time() - 8 * 86400)
     page.goto(expired)
@@ -276,6 +307,105 @@ def test_the_admin_looks_after_lists_labels_and_models(world, page):
     assert models.active() == earlier
 
 
+def test_after_back_ticks_stay_with_their_messages(world, page):
+    user = "frank@example.org"
+    for number, subject in enumerate(("Wanted", "Spam")):
+        hold(world.config, subject, 8 + number, user)
+    page.goto(world.web.link(user))
+    page.get_by_label("Select: Wanted").check()
+    page.get_by_role("link", name="Spam", exact=True).last.click()
+    expect(page.get_by_role("heading", level=1)).to_have_text("Spam")
+    hold(world.config, "Newer", 7, user)
+    page.go_back()
+    expect(page.locator("a.subject")).to_have_text(["Newer", "Wanted", "Spam"])
+    expect(page.locator("li:has(:checked) a.subject")).to_have_text(["Wanted"])
+
+
+def test_a_double_click_acts_on_one_message_once(world, page):
+    user = "grace@example.org"
+    for number in range(4):
+        hold(world.config, f"Offer {number}", 8 + number, user)
+    page.goto(world.web.link(user))
+    # The form is sent again before its answer is shown.
+    with page.expect_request(lambda request: request.method == "POST") as first:
+        press(page, "Spam: Offer 0")
+    page.request.post(first.value.url, form=first.value.post_data_json, max_redirects=0)
+    page.reload()
+    expect(page.get_by_role("status")).to_contain_text(re.compile("Marked 1 message as spam.*Undo", re.S))
+
+    # The second click comes on the next page, whose first moment is made to last.
+    page.context.new_cdp_session(page).send("Animation.setPlaybackRate", {"playbackRate": 0})
+    page.evaluate("document.querySelector('[form=deliver]').click()")
+    expect(page.get_by_role("status")).to_contain_text("Offer 1")
+    button = page.get_by_role("button", name="Deliver: Offer 2")
+    button.scroll_into_view_if_needed()
+    assert not button.evaluate(IS_UNDER_POINTER)
+    page.evaluate("document.getAnimations().forEach(each => each.finish())")
+    assert button.evaluate(IS_UNDER_POINTER)
+    assert len(world.mta.delivered()) == 1
+
+
+def test_enter_chooses_no_list_and_a_typed_user_counts(world, page):
+    page.goto(world.web.link("--admin"))
+    page.get_by_role("link", name="Lists").click()
+    page.get_by_label("For a user or domain").fill(CAROL)
+    page.get_by_label("Add an address").fill("www.brand.example")
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("alert")).to_contain_text("Nothing was changed yet")
+    assert list_entries(world.config, CAROL) == []
+    page.get_by_label("For a user or domain").fill(BOB)
+    press(page, "Block")
+    press(page, "Block *.brand.example")
+    expect(page.get_by_role("status")).to_contain_text(f"*.brand.example to the block list of {BOB}")
+    listed = {each[:3] for each in list_entries(world.config, None) if "brand" in each.entry}
+    assert listed == {(BOB, "@www.brand.example", "block"), (BOB, "*.brand.example", "block")}
+
+
+def test_a_refusal_by_the_mail_server_leaves_the_message_in_the_list(world, page):
+    hold(world.config, "Returned", 8, GONE)
+    page.goto(world.web.link(GONE))
+    press(page, "Deliver: Returned")
+    expect(page.get_by_role("alert")).to_contain_text(re.compile(f"refused 1 message for {GONE}.* 554 "))
+    expect(page.locator("a.subject")).to_have_text(["Returned"])
+
+
+def test_two_hosts_behind_https_while_the_mail_server_stalls_and_the_hosts_stop(world, postgres, scratch):
+    line, port = Line(world.mta), free_port()
+    base = f"https://{LOOPBACK}:{port}/spam"
+    settings = {
+        "database": postgres.empty_database(),
+        "web": {"url": base},
+        "quarantine": {"min_free_megabytes": 0, "smtp": f"{LOOPBACK}:{line.port}"},
+    }
+    sites = [Site(scratch / name, **settings) for name in ("one", "two")]
+    first, second = configs = [load_config(site.config_path) for site in sites]
+    for subject in ("Stalled", "Unwanted"):
+        hold(second, subject, 8, ALICE)
+    assert Index(second).count(Selection()) == 2  # This takes them into the shared database.
+    lines = next(iter(web_server_lines(first).values()))
+    proxy = Balancer(scratch / "proxy", port, lines, [each.web.listen for each in configs])
+    with line, WebPage(sites[0]) as one, WebPage(sites[1]) as two, proxy, phone(world, base) as page:
+        page.goto(two.link(ALICE))
+        assert [cookie["secure"] for cookie in page.context.cookies()] == [True]
+        with line.cut():
+            press(page, "Deliver: Stalled")
+            expect(page.get_by_role("heading")).to_have_text("Still working")
+            waiting = page.url
+        expect(page.get_by_role("status")).to_contain_text("Delivered 1 message to your inbox")
+        assert len(world.mta.delivered(ALICE)) == 1
+
+        press(page, "Spam: Unwanted")
+        one.stop()
+        press(page, "Undo")
+        expect(page.locator("a.subject")).to_have_text(["Unwanted"])
+        page.goto(waiting)
+        expect(page.get_by_role("alert")).to_contain_text("cannot tell how that ended")
+        two.stop()
+        press(page, "Deliver: Unwanted")
+        expect(page.locator("body")).to_contain_text("No mail is lost")
+        assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+
+
 def test_every_page_is_accessible_at_360_px_in_light_and_dark(world, page):
     held = send_held(world, spam("W" * 120, f"{'long' * 15}@example.com", 7), "dave@example.org", SALES)
     axe = Axe()
@@ -299,7 +429,9 @@ def test_every_page_is_accessible_at_360_px_in_light_and_dark(world, page):
     page.goto(world.web.link("dave@example.org"))
     check("/?all=1", f"/mail/{held}")
     press(page, "Block the sender")
-    check("", "/lists", "/settings", "/mail/0")
+    check("", "/lists?entry=example.com")
+    press(page, "Allow")
+    check("", "/settings", "/mail/0")
     page.goto(world.web.link("--admin"))
     check(
         *(

@@ -25,7 +25,7 @@ def action_on(config, sender, recipient=ALICE):
 @pytest.mark.parametrize("typed", ["brand.example", "www.brand.example"])
 def test_a_domain_comes_with_the_offer_of_its_subdomains(alice, config, typed):
     page = alice.post("/lists", do="block", entry=typed)
-    assert f"only for addresses that end in @{typed}" in page.text
+    assert f"only addresses that end in @{typed}" in page.text
     assert action_on(config, "offers@news.brand.example") == "accept"
     form = page.tree.css_first(".caveat form")
     assert form.text().strip() == "Block *.brand.example"
@@ -59,8 +59,8 @@ def test_a_narrower_entry_and_a_shared_address_are_named(alice, config, aliases)
     aliases({TEAM: (ALICE, BOB)})
     add_entries(config, "allow", [PEST, "friend@other.example"], ALICE)
     (caveats,) = alice.post("/lists", do="block", entry="*.brand.example").all(".caveat")
-    assert f"does not hold for {PEST}, since" in caveats
-    assert f"does not hold for mail to {TEAM}, which others read too" in caveats
+    assert f"does not apply to {PEST}: a narrower" in caveats
+    assert f"does not apply to mail to {TEAM}, which others read too" in caveats
     assert (action_on(config, PEST), action_on(config, "ad@brand.example", TEAM)) == ("accept", "accept")
     page = alice.post("/lists", do="unallow", entry=PEST)
     assert f"Mail from {PEST} will be held. Your entry *.brand.example decides that." in page.text

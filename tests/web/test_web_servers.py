@@ -2,6 +2,7 @@
 
 import re
 import signal
+from contextlib import suppress
 from urllib.error import HTTPError
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
@@ -23,7 +24,8 @@ def test_the_page_works_behind_it_and_no_link_is_logged(kind, site, hold, link, 
             with client.open(request, timeout=60) as answer:
                 return answer.status, answer.read().decode()
         except HTTPError as error:
-            return error.code, ""
+            assert error.headers.get_content_type() == "text/html"
+            return error.code, error.read().decode()
 
     with WebPage(site) as web:
         for prefix in ("", "/mail/spam"):
@@ -47,8 +49,10 @@ def test_the_page_works_behind_it_and_no_link_is_logged(kind, site, hold, link, 
                 assert "as spam." in fetch(request)[1]
                 if prefix:
                     web.stop()
-                    assert fetch(url)[0] in (502, 503)
-                    fetch(f"{origin}/another-page")
+                    for status, text in map(fetch, (url, request)):
+                        assert (status, "No mail is lost" in text) == (503, True)
+                    with suppress(HTTPError):
+                        client.open(f"{origin}/another-page", timeout=60).close()
                     wait_until(lambda: "another-page" in servers[-1].all_logs(), "other pages to be logged")
     logs = web.log() + "".join(server.all_logs() for server in servers)
     assert not [key for key in keys if key in logs]

@@ -14,11 +14,17 @@ from spamd.admin.machine import Machine
 from spamd.config import Config
 from spamd.config.sockets import host_and_port
 
-_STOPPED = "The page for held mail is not running. No mail is lost. Try again later."
+# The web server shows this when spamd-web is down. The address may be a link, so no Referer must carry it.
+_DOWN = (
+    "<!DOCTYPE html><title>Spam filter</title><meta name='referrer' content='no-referrer'>"
+    "<meta name='viewport' content='width=device-width'><h1>This page is not answering</h1>"
+    "<p>No mail is lost. Try again in a few minutes. If you had just pressed Deliver, the message is either "
+    "delivered or still held, and this page will then show which."
+)
 
 
 def web_server_lines(config: Config) -> dict[str, str]:
-    """By a title that says where they go."""
+    """Return each web server's lines, under a title that says where they go."""
     host, prefix, listen = urlsplit(config.web.base).netloc, config.web.prefix, config.web.listen
     return {
         f"nginx: in the server block of {host}": _nginx(prefix, listen),
@@ -35,16 +41,26 @@ location ^~ {prefix}/ {{
     proxy_set_header X-Forwarded-For $remote_addr;
     access_log off;
     error_log /dev/null;
+    error_page 502 504 = @spamd_down;
+}}
+location @spamd_down {{
+    types {{ }}
+    default_type text/html;
+    access_log off;
+    return 503 "{_DOWN}";
 }}
 """
 
 
 def _apache(prefix: str, listen: str) -> str:
     return f"""\
+Define SPAMD_DOWN "{_DOWN}"
 <Location {prefix or "/"}>
     ProxyPass http://{listen}{prefix or "/"} retry=0
     ProxyPreserveHost On
-    ErrorDocument 503 "{_STOPPED}"
+    ErrorDocument 502 "${{SPAMD_DOWN}}"
+    ErrorDocument 503 "${{SPAMD_DOWN}}"
+    ErrorDocument 504 "${{SPAMD_DOWN}}"
 </Location>
 # In place of this VirtualHost's CustomLog line:
 CustomLog ${{APACHE_LOG_DIR}}/access.log combined "expr=%{{REQUEST_URI}} !~ m#^{prefix}(/|$)#"
@@ -61,7 +77,8 @@ handle @spamd {{
     reverse_proxy {listen}
 }}
 handle_errors {{
-    respond @spamd "{_STOPPED}" 503
+    header @spamd Content-Type text/html
+    respond @spamd "{_DOWN}" 503
 }}
 """
 
