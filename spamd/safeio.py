@@ -16,6 +16,14 @@ from spamd.errors import TemporaryError
 _BUFFER_BYTES = 64 * 1024
 
 
+@contextmanager
+def closed_after(descriptor: int) -> Iterator[int]:
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
 def adopt(descriptor: int, folder: Path | str) -> None:
     """As root, give an open file to the owner of the folder that it is in."""
     if os.geteuid() == 0:
@@ -24,11 +32,8 @@ def adopt(descriptor: int, folder: Path | str) -> None:
 
 
 def sync_folder(folder: Path | str) -> None:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
-    try:
+    with closed_after(os.open(folder, os.O_RDONLY | os.O_DIRECTORY)) as descriptor:
         os.fsync(descriptor)
-    finally:
-        os.close(descriptor)
 
 
 def make_folder(folder: Path, mode: int = 0o700) -> None:
@@ -37,12 +42,9 @@ def make_folder(folder: Path, mode: int = 0o700) -> None:
         return
     make_folder(folder.parent, 0o711)
     folder.mkdir(mode, exist_ok=True)
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
+    with closed_after(os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)) as descriptor:
         adopt(descriptor, folder.parent)
         os.fchmod(descriptor, mode)
-    finally:
-        os.close(descriptor)
     sync_folder(folder.parent)
 
 
@@ -80,8 +82,7 @@ def locked(path: Path, if_busy: str = "") -> Iterator[None]:
     """
     is_folder = path.is_dir()
     flags = os.O_RDONLY | os.O_DIRECTORY if is_folder else os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW
-    descriptor = os.open(path, flags, 0o600)
-    try:
+    with closed_after(os.open(path, flags, 0o600)) as descriptor:
         if not is_folder:
             adopt(descriptor, path.parent)
         try:
@@ -89,5 +90,3 @@ def locked(path: Path, if_busy: str = "") -> Iterator[None]:
         except BlockingIOError:
             raise TemporaryError(if_busy) from None
         yield
-    finally:
-        os.close(descriptor)

@@ -22,7 +22,7 @@ from spamd.errors import NoInputError, UnavailableError, UsageError
 from spamd.learning.events import LabelReport, LabelResult, record_all
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import StoredMessage
-from spamd.mail.mailboxes.roles import Role, role_of
+from spamd.mail.mailboxes.roles import FolderRole, role_of
 from spamd.mail.unwrapping import without_own_tag
 from spamd.metrics.campaigns import same_message, search_like
 from spamd.metrics.decision_log import LoggedDecision, Search, find_decision
@@ -72,7 +72,7 @@ def obstacle() -> str | None:
     return None if find_program("doveadm") else "Dovecot's doveadm is not installed on this host"
 
 
-def role_of_mailbox(stored: Stored) -> Role | None:
+def role_of_mailbox(stored: Stored) -> FolderRole | None:
     """A copy that lies in or under Junk, Trash, Sent or Drafts is not moved."""
     return next(filter(None, map(role_of, filter(None, re.split("[/.]", stored.mailbox)))), None)
 

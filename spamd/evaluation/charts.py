@@ -18,7 +18,7 @@ SHORTEST_DATED_SPAN = 3600
 
 
 def charts(tested: Tested, arrivals: Sequence[float], curve: Sequence[tuple[int, Tested]]) -> list[Chart]:
-    """`curve` has the scores on one test set after each amount of training mail."""
+    """Return the charts. `curve` has the scores on one test set after each amount of training mail."""
     return [
         Chart(
             "roc",

@@ -7,8 +7,8 @@ from spamd.features.links import Links, shown_domain
 from spamd.features.signal_words import FILE_KINDS, PASSWORD_PHRASES, REPLY_PREFIX, SIGNAL_OF_WORD
 from spamd.features.tokens import Tokens, tokens_among, word_token
 from spamd.mail.addresses import Mailbox, mailboxes_in
-from spamd.mail.attachments import suffix_of
 from spamd.mail.domains import registered_domain
+from spamd.mail.file_types import suffix_of
 from spamd.mail.headers import Headers
 from spamd.mail.providers import has_rare_ending, is_free_hosting, is_free_mail
 from spamd.mail.structure import OVER_LIMIT

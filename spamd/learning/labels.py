@@ -48,7 +48,7 @@ def _latest_about_one(events: Sequence[LabelEvent], person: Person) -> list[Labe
 
 
 def _replaces(later: LabelEvent, earlier: LabelEvent) -> bool:
-    """A message that has only stayed in its folder replaces no label. One that was moved back does."""
+    """Tell whether a later event wins. Staying in a folder replaces no label, and moving back does."""
     # A folder may show a move that IMAP did not report.
     was_missed = (earlier.source, later.source) == ("imap", "folder") and later.authority >= Authority.KEPT
     moved_back = later.label != earlier.label and (later.source == earlier.source or was_missed)

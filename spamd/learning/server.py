@@ -18,7 +18,7 @@ from spamd.learning import submission
 from spamd.learning.events import LabelReport, LabelResult, record_all
 from spamd.learning.submission import Receipt, Request, short_address, socket_path
 from spamd.mail.mailboxes import StoredMessage
-from spamd.mail.mailboxes.folders import Report
+from spamd.mail.mailboxes.folders import Warn
 from spamd.safeio import make_folder
 from spamd.store.database import writing
 from spamd.store.events import count_events_between
@@ -34,7 +34,7 @@ _CREDENTIALS = struct.Struct("iII")
 
 
 class LearnServer:
-    def __init__(self, config: Config, report: Report) -> None:
+    def __init__(self, config: Config, report: Warn) -> None:
         self.config = config
         self._report = report
         self._path = socket_path(config)

@@ -16,7 +16,7 @@ import msgspec
 from spamd.config import Config
 from spamd.errors import SpamdError, TemporaryError, UnavailableError
 from spamd.learning.events import LabelResult
-from spamd.mail.mailboxes.opening import closed_after
+from spamd.safeio import closed_after
 from spamd.store.events import Label
 
 STANDARD_SOCKET = Path("/run/spamd-milter/learn.sock")

@@ -24,7 +24,7 @@ class Mailbox(NamedTuple):
 
 
 def mailboxes_in(value: str) -> list[Mailbox]:
-    """Names are decoded and addresses are in lower case. An entry with no address is left out."""
+    """Return the entries that have an address, with names decoded and addresses in lower case."""
     return list(_mailboxes[value])
 
 
@@ -53,7 +53,7 @@ _mailboxes = Memo(_read_mailboxes, size=1024, longest=200)
 
 
 def authors(values: list[str]) -> list[Mailbox]:
-    """Whom a mail client could show as the sender, given every From header. The first is the usual choice."""
+    """Return whom a client could show as the sender, given every From header. The usual one is first."""
     found = []
     for value in values[:_MOST_AUTHORS]:
         listed = [mailbox for mailbox in mailboxes_in(value) if "=?" not in mailbox.address]

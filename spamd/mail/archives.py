@@ -11,13 +11,15 @@ import re
 import signal
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from functools import cache
 from importlib import import_module
 from itertools import islice
+from typing import Any
 
-from spamd.mail.attachments import ARCHIVE_SUFFIXES, inflated, suffix_of
+from spamd.mail.attachments import inflated
+from spamd.mail.file_types import ARCHIVE_SUFFIXES, COMPRESSION, real_type, suffix_of
 
 _MOST_NAMES = 1000
 _LONGEST_NAME = 300
@@ -32,17 +34,6 @@ _CPU_SECONDS = 0.1
 # clock, at this multiple of its CPU time.
 _WALL_FACTOR = 50
 
-# libarchive's name for each format, and the mark that it has at a fixed place.
-_FORMATS = (
-    ("7zip", 0, b"7z\xbc\xaf\x27\x1c"),
-    ("rar", 0, b"Rar!\x1a\x07\x00"),
-    ("rar5", 0, b"Rar!\x1a\x07\x01"),
-    ("cab", 0, b"MSCF"),
-    ("lha", 2, b"-lh"),
-    ("tar", 257, b"ustar"),
-    ("iso9660", 32769, b"CD001"),
-)
-_GZIP, _BZIP2, _XZ, _ZSTD = _COMPRESSED = (b"\x1f\x8b\x08", b"BZh", b"\xfd7zXZ\x00", b"\x28\xb5\x2f\xfd")
 _GZIP_NAME = re.compile(rb"\x1f\x8b\x08[\x08-\x0b].{6}([^\0]{1,1000})", re.DOTALL)
 _7Z_DIRECTORY = struct.Struct("<12xQQ4x")  # its place after this header, and its length
 _ZIP_ENTRY = re.compile(rb"PK(?:\x03\x04(.{26})|\x01\x02..(.{26}).{14})", re.DOTALL)
@@ -61,22 +52,21 @@ class Lister:
         An empty name stands for those that could not be listed.
         """
         start = pieces[0]
-        kind = next((kind for kind, place, mark in _FORMATS if start.startswith(mark, place)), "")
-        if not (kind or start.startswith(_COMPRESSED)):
+        real = real_type(start)
+        if not real.unpacker:
             return list(dict.fromkeys(name for piece in pieces for name in self._zipped(piece, may_nest)))
         self._costly_left -= 1
         if self._costly_left < 0:
             return [""]
-        if kind:
-            if not has_libarchive():
-                return [""]
-            return listed_apart(lambda: self._listed(kind, _joined(kind, pieces), may_nest), _CPU_SECONDS)
+        if real.suffix not in COMPRESSION:
+            listed = self._listed(real.unpacker, pieces, may_nest)
+            return listed_apart(listed, _CPU_SECONDS) if has_libarchive() else [""]
         names = [found[1].decode("latin-1")] if (found := _GZIP_NAME.match(start)) else []
-        content = _decompressed(start)
-        return names if content.startswith(_COMPRESSED) else names + self.names([content], may_nest)
+        content = _decompressed(start, real.suffix)
+        return names if real_type(content).suffix in COMPRESSION else names + self.names([content], may_nest)
 
     def _zipped(self, archive: bytes, may_nest: bool) -> list[str]:
-        """Either end of a zip will do, since each name is written twice."""
+        """Return the names in a zip. Either end of it will do, since each name is written twice."""
         names, inner = list[str](), list[tuple[int, int]]()
         for entry in islice(_ZIP_ENTRY.finditer(archive), _MOST_NAMES):
             method, length, extra = _ZIP_HEADER.unpack(entry[1] or entry[2])
@@ -90,23 +80,33 @@ class Lister:
             names += self.names([content], may_nest=False)
         return [name for name in names if not name.endswith("/")]
 
-    def _listed(self, kind: str, archive: bytes, may_nest: bool) -> Iterator[str]:
-        import libarchive
+    def _listed(self, format_name: str, pieces: list[bytes], may_nest: bool) -> Iterator[str]:
+        from libarchive import ArchiveError
 
-        libarchive.ffi.logger.disabled = True
         # A child's own child would escape its limit, so only zips are opened here.
         self._costly_left = 0
         inner_left = _MOST_INNER_ARCHIVES * may_nest
-        # With its filters, libarchive would start other programs for some kinds of compression.
-        with libarchive.memory_reader(archive, kind, filter_name="none") as entries:
-            for entry in islice(entries, _MOST_NAMES):
-                if entry.isdir:
-                    continue
-                yield (name := os.fsdecode(entry.pathname or ""))
-                if inner_left and suffix_of(name) == "zip":
-                    inner_left -= 1
-                    with suppress(libarchive.ArchiveError):
-                        yield from self._zipped(next(entry.get_blocks(_UNPACKED_BYTES), b""), may_nest=False)
+        for name, entry in islice(members(_joined(format_name, pieces), format_name), _MOST_NAMES):
+            yield name
+            if inner_left and suffix_of(name) == "zip":
+                inner_left -= 1
+                with suppress(ArchiveError):
+                    yield from self._zipped(next(entry.get_blocks(_UNPACKED_BYTES), b""), may_nest=False)
+
+
+def members(archive: bytes, format_name: str, filter_name: str = "none") -> Iterator[tuple[str, Any]]:
+    """Yield each file's name, which is empty if the locale cannot spell it, and libarchive's entry for it.
+
+    With all its filters, libarchive would start other programs for some kinds of compression.
+    """
+    import libarchive
+
+    libarchive.ffi.logger.disabled = True
+    with libarchive.memory_reader(archive, format_name, filter_name) as entries:
+        for entry in entries:
+            if not entry.isdir:
+                name = entry.pathname or ""
+                yield name.decode("cp437") if isinstance(name, bytes) else name, entry
 
 
 @cache
@@ -119,14 +119,14 @@ def has_libarchive() -> bool:
     return True
 
 
-def listed_apart(lister: Callable[[], Iterator[str]], cpu_seconds: float) -> list[str]:
-    """Return the names that `lister` yields in a child process, and an empty one if it did not finish."""
+def listed_apart(lister: Iterator[str], cpu_seconds: float) -> list[str]:
+    """Return the names that a generator yields in a child process, and an empty one if it did not finish."""
     reader, writer = os.pipe()
     with open(reader, "rb") as listing, open(writer, "wb", buffering=0) as output:
         if not (child := os.fork()):
             try:
                 _limit_time(cpu_seconds)
-                for name in lister():
+                for name in lister:
                     output.write(name[-_LONGEST_NAME:].encode(errors="replace") + b"\0")
                 os._exit(0)
             finally:
@@ -147,24 +147,24 @@ def _limit_time(cpu_seconds: float) -> None:
         signal.setitimer(timer, seconds)
 
 
-def _joined(kind: str, pieces: list[bytes]) -> bytes:
+def _joined(format_name: str, pieces: list[bytes]) -> bytes:
     """Return what libarchive is to read. A 7z has its names at its end, so zeros stand in for its middle."""
-    if kind != "7zip" or len(pieces) == 1:
+    if format_name != "7zip" or len(pieces) == 1:
         return pieces[0]
     size = _7Z_DIRECTORY.size + sum(_7Z_DIRECTORY.unpack_from(pieces[0]))
     return bytes(min(size, _LARGEST_7Z) - sum(map(len, pieces))).join(pieces)
 
 
-def _decompressed(content: bytes) -> bytes:
+def _decompressed(content: bytes, suffix: str) -> bytes:
     """Return the start of a compressed file; nothing if it is damaged."""
     import zstandard
 
     with suppress(OSError, lzma.LZMAError, zstandard.ZstdError):
-        if content.startswith(_GZIP):
+        if suffix == "gz":
             return inflated(content, _UNPACKED_BYTES, 16 + zlib.MAX_WBITS)
-        if content.startswith(_BZIP2):
+        if suffix == "bz2":
             return bz2.BZ2Decompressor().decompress(content, _UNPACKED_BYTES)
-        if content.startswith(_XZ):
+        if suffix == "xz":
             return lzma.LZMADecompressor(memlimit=_XZ_MEMORY).decompress(content, _UNPACKED_BYTES)
         return zstandard.ZstdDecompressor().stream_reader(content).read(_UNPACKED_BYTES)
     return b""

@@ -9,7 +9,6 @@ import struct
 import zlib
 from collections.abc import Iterator
 from contextlib import suppress
-from enum import Enum
 from itertools import islice, takewhile
 from typing import NamedTuple
 
@@ -24,52 +23,6 @@ _INFLATED_BYTES = 64 * 1024
 _MOST_STREAMS = 16
 _MOST_LINKS = 50
 
-
-class Kind(Enum):
-    PLAIN = "plain text"
-    HTML = "HTML that a mail client shows"
-    PAGE = "a page or a drawing that a browser opens"
-    CALENDAR = "an invitation"
-    MESSAGE = "an enclosed message"
-    SIGNED = "a message inside its S/MIME signature"
-    TNEF = "Outlook's winmail.dat"
-    PDF = "a PDF"
-    ARCHIVE = "an archive, a disk image or a compressed file"
-
-
-_COMPRESSION = ("bz2", "gz", "lz", "lzma", "xz", "z", "zst")
-ARCHIVE_SUFFIXES = frozenset(
-    (*_COMPRESSION, *"001 7z ace arj cab img iso lha lzh r00 rar tar tbz2 tgz txz zip zipx".split())
-)
-_ARCHIVE_TYPES = """
-    gzip vnd.ms-cab-compressed vnd.rar x-7z-compressed x-bzip2 x-gzip x-iso9660-image x-rar x-rar-compressed
-    x-tar x-xz x-zip-compressed zip zstd
-""".split()
-_KIND_OF = {
-    name: kind
-    for kind, names in {
-        Kind.PLAIN: "text/plain txt",
-        Kind.HTML: "text/html",
-        Kind.PAGE: "application/xhtml+xml image/svg+xml htm html shtml svg xhtml",
-        Kind.CALENDAR: "text/calendar text/x-vcalendar application/ics ics vcs",
-        Kind.MESSAGE: "message/rfc822 message/global eml mht mhtml",
-        Kind.SIGNED: "application/pkcs7-mime application/x-pkcs7-mime p7m",
-        Kind.TNEF: "application/ms-tnef application/vnd.ms-tnef",
-        Kind.PDF: "application/pdf pdf",
-        Kind.ARCHIVE: " ".join((*ARCHIVE_SUFFIXES, *(f"application/{name}" for name in _ARCHIVE_TYPES))),
-    }.items()
-    for name in names.split()
-}
-_PROGRAMS = frozenset("cpl exe hta jse lnk msi pif scr vbe vbs wsf".split())
-# Source code comes with these, and any name that ends in a domain looks like the last.
-_SCRIPTS = frozenset("bat cmd jar js ps1".split())
-_SOURCES = frozenset(
-    "c cjs cpp css go h htm html java json jsx map md mjs php py rb rs scss ts tsx vue".split()
-)
-_POSING = re.compile(
-    r"\.(?:docx?|xlsx?|pdf|jpe?g|png|gif|txt|rtf|mp[34])[\s_.]*\.(?:bat|cmd|com|jar|js|ps1)$"
-)
-_FEW_FILES = 3
 
 _OCTET_STRING, _IDENTIFIER = 4, 6
 _DATA, _SIGNED_DATA = ((_IDENTIFIER, bytes.fromhex(f"2a864886f70d01070{kind}")) for kind in (1, 2))
@@ -90,41 +43,6 @@ _RTF_CODE = re.compile(
     rb"|\\[a-z]++-?\d*+ ?|[{}\r\n]",
     re.DOTALL,
 )
-
-
-def suffix_of(file_name: str) -> str:
-    """Windows drops final dots and spaces."""
-    _, dot, suffix = file_name.rstrip(". \x00").rpartition(".")
-    return suffix.lower() if dot else ""
-
-
-def kind_of(media_type: str, file_name: str, is_attached: bool) -> Kind | None:
-    """A client shows a part by its type, but a saved file is opened by its name."""
-    by_type = _KIND_OF.get(media_type) or (Kind.PLAIN if media_type.startswith("text/") else None)
-    if by_type is Kind.HTML and is_attached:
-        by_type = Kind.PAGE
-    if not file_name or (by_type and not is_attached):
-        return by_type
-    by_name = Kind.TNEF if file_name.lower() == "winmail.dat" else _KIND_OF.get(suffix_of(file_name))
-    return by_type if by_name is Kind.PLAIN and by_type else by_name or by_type
-
-
-def holds_executable(names: list[str]) -> bool:
-    """Tell whether one of the files that came together runs when it is opened, or once it is decompressed.
-
-    An empty name stands for any number of unknown files.
-    """
-    names = [
-        name.rstrip(". ").rpartition(".")[0] if suffix_of(name) in _COMPRESSION else name for name in names
-    ]
-    suffixes = set(map(suffix_of, names))
-    if not _SOURCES.isdisjoint(suffixes):
-        suffixes.discard("js")
-    return (
-        not _PROGRAMS.isdisjoint(suffixes)
-        or (len(names) <= _FEW_FILES and all(names) and not _SCRIPTS.isdisjoint(suffixes))
-        or any(_POSING.search(name[-300:].rstrip(". ").lower()) for name in names)
-    )
 
 
 def calendar_text(calendar: str) -> str:
@@ -192,7 +110,7 @@ def read_winmail(content: bytes, *charsets: str, most_items: int = _MOST_ITEMS) 
 
 
 def _tnef_values(content: bytes) -> Iterator[tuple[int, bytes]]:
-    """Attributes and MAPI properties. The library's own loops trust the file's counts, and may never end."""
+    """Yield attributes and MAPI properties. The library's loops trust the file's counts, and may not end."""
     from tnefparse import TNEF, TNEFObject
 
     rest = memoryview(content)[6:]

@@ -74,7 +74,7 @@ codecs.register_error("spamd-windows", _windows_character)
 
 
 def decode_transfer(encoded: bytes, encoding: str) -> bytes:
-    """`encoded` has LF line ends, and `encoding` is the header's value in lower case."""
+    """Decode content with LF line ends. `encoding` is Content-Transfer-Encoding, in lower case."""
     if "base64" in encoding:
         return _decode_base64(encoded)
     if "quoted-printable" in encoding:
@@ -85,7 +85,7 @@ def decode_transfer(encoded: bytes, encoding: str) -> bytes:
 
 
 def resumed(ending: bytes, encoding: str) -> bytes:
-    """The end of some content, from the first place where decoding can be taken up again."""
+    """Return the end of some content, from the first place where decoding can be taken up again."""
     line_start = ending.find(b"\n", 0, 1000) + 1
     ending = ending[line_start:]
     if "base64" in encoding and (not line_start or ending.find(b"\n") % 4):
@@ -109,13 +109,13 @@ def is_plain_ascii(raw: bytes) -> bool:
 
 
 def declared_charsets(raw: bytes) -> list[str]:
-    """The first few labels in some headers or some HTML."""
+    """Return the first few charsets that some headers or some HTML name."""
     labels = _DECLARED.findall(raw.replace(b"HARSET", b"harset"))
     return [label.decode() for label in dict.fromkeys(labels)][:_MOST_DECLARED]
 
 
 def decode_text(raw: bytes, charset: str, *others: str, may_guess: bool = False) -> str:
-    """In the first of these charsets that is possible. If none is, a library may guess, which is slow."""
+    """Decode by the first of these charsets that is possible. If none is, a slow library may guess."""
     codec = _codec("utf-16" if raw.startswith(_BYTE_ORDER_MARKS) else charset[:40])
     # Text in another charset is next to never valid UTF-8, while wrong labels are common.
     if not (codec and codec.name.startswith(_SEVEN_BIT)) and (is_plain_ascii(raw) or not raw.isascii()):
@@ -142,7 +142,7 @@ def _codec(label: str) -> codecs.CodecInfo | None:
 
 
 def _as_labelled(raw: bytes, label: str) -> str | None:
-    """None if the label cannot be right. A few broken characters, as where text was cut, do not show that."""
+    """Decode, or return None if the label must be wrong. Text that was cut may have a few faults."""
     codec = _codec(label[:40])
     if codec is None:
         return None
@@ -167,7 +167,7 @@ def _guess(raw: bytes) -> str:
 
 
 def decode_words(value: str) -> str:
-    """A header's value without its RFC 2047 encoded words."""
+    """Decode the RFC 2047 encoded words in a header's value."""
     return _RUN.sub(_decode_run, value) if "=?" in value else value
 
 

@@ -18,7 +18,7 @@ _RULE = re.compile(r"\n([^/\s]\S*)")
 
 
 def ascii_host(host: str) -> str:
-    """In lower case and punycode, with no final dot: `Bücher.example.` gives `xn--bcher-kva.example`."""
+    """Spell it in lower case and punycode: `Bücher.example.` gives `xn--bcher-kva.example`."""
     host = host[-_LONGEST_HOST:].lower()
     if host.isascii():
         return host.strip(".")
@@ -34,7 +34,7 @@ def _ascii_label(label: str) -> str:
 
 
 def unicode_host(host: str) -> str:
-    """As a reader is shown it. A label that is not valid punycode stays as it is."""
+    """Spell it as a reader is shown it. A label that is not valid punycode stays as it is."""
     return ".".join(map(_unicode_label, host.split("."))) if _PUNYCODE in host else host
 
 
@@ -85,7 +85,7 @@ _domains = Memo(_registered, size=4096, longest=_LONGEST_HOST)
 
 
 def registered_domain(host: str) -> str:
-    """`mail.example.co.uk` gives `example.co.uk`, spelled as by `ascii_host`. A suffix gives itself."""
+    """Return `example.co.uk` for `mail.example.co.uk`, spelled as by `ascii_host`. A suffix stays."""
     return _domains[host]
 
 

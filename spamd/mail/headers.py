@@ -47,7 +47,7 @@ class Headers:
         self._first = dict(reversed(fields))
 
     def get(self, name: str) -> str:
-        """The first value under a lower-case name, unfolded but not decoded; empty if there is none."""
+        """Return the first value under a lower-case name, unfolded but not decoded; empty if none."""
         return self._first.get(name, "")
 
     def all(self, name: str) -> list[str]:
@@ -64,7 +64,7 @@ class Headers:
 
 
 def read_headers(raw: Raw, start: int = 0, is_part: bool = False) -> tuple[Headers, int]:
-    """The headers that begin at `start`, and where their body begins."""
+    """Return the headers that begin at `start`, and where their body begins."""
     opening = raw[start : start + _LOOK_AHEAD]
     preamble = _PREAMBLE.match(opening)
     skipped = preamble.end() if preamble else 0
@@ -102,7 +102,7 @@ def _block_end(raw: Raw, start: int) -> int:
 
 
 def _shortened(raw: Raw, start: int, end: int) -> bytes:
-    """Both ends of a block, and the main fields between them."""
+    """Return both ends of a block, and the main fields between them."""
     half = limits.HEADER_BYTES // 2
     head = raw[start : start + half] + _rest_of_field(raw, start + half, end)
     position = start + len(head)
@@ -146,7 +146,7 @@ def _main_among(fields: list[tuple[str, str]]) -> list[tuple[str, str]]:
 
 
 def _decoded(block: bytes, charsets: list[str]) -> str:
-    """Line by line, since a stored copy has more of them, which may be in other charsets."""
+    """Decode line by line, since a stored copy has more lines, which may be in other charsets."""
     lines, guesses = [], limits.CHARSET_GUESSES
     for line in block.split(b"\n", _MOST_DECODED_LINES):
         if is_plain_ascii(line):
@@ -175,13 +175,13 @@ def _fields(block: str) -> list[tuple[str, str]]:
 
 
 def _both_ends(value: str) -> str:
-    """An address comes after the name, however long that is."""
+    """Cut out a value's middle, since an address comes after the name, however long that is."""
     half = limits.FIELD_CHARACTERS // 2
     return value[:half] + value[half:][-half:]
 
 
 def _name(written: str) -> str:
-    """Empty if it is none."""
+    """Return a field's name in lower case, or nothing if it cannot be one."""
     name = written.replace("\n", "").rstrip().lower()[: limits.NAME_CHARACTERS]
     return "" if " " in name else name
 
@@ -190,7 +190,7 @@ _names = Memo(_name, size=1024, longest=limits.NAME_CHARACTERS)
 
 
 def split_parameters(header: str) -> tuple[str, dict[str, str]]:
-    """Of Content-Type and its like, by RFC 2231 too. The value and the names come in lower case."""
+    """Split Content-Type or its like, by RFC 2231 too. The value and the names come in lower case."""
     value = _VALUE.match(header)
     assert value, "the pattern matches the empty string"
     plain: dict[str, str] = {}

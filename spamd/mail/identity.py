@@ -51,7 +51,7 @@ _PREFIXES = re.compile(rf"^(?:\s*+(?:{_DOUBT}spam:|(?-i:SPAM) ))++", re.IGNORECA
 
 
 def identity(source: bytes | BinaryIO) -> bytes:
-    """A file is read from its start."""
+    """Return a message's identity. A file is read from its start."""
     file = io.BytesIO(source) if isinstance(source, bytes) else source
     start, end = _header_span(file)
     shown = sorted(_canonical(name, value) for name, value in _fields(file, start, end) if name in _NAMES)
@@ -66,7 +66,7 @@ def identity(source: bytes | BinaryIO) -> bytes:
 
 
 def without_spam_tags(subject: str) -> str:
-    """A Subject without the marks that filters put in it."""
+    """Return a Subject without the marks that filters put in it."""
     return _PREFIXES.sub("", _TAG.sub("", subject), count=1).strip()
 
 
@@ -90,7 +90,7 @@ def _header_span(file: BinaryIO) -> tuple[int, int]:
 
 
 def _fields(file: BinaryIO, start: int, end: int) -> list[tuple[str, str]]:
-    """Of too many, those at either end."""
+    """Return the header fields. Of too many, return those at either end."""
     if end - start > 2 * _CHUNK:
         blocks = [_read(file, start, _CHUNK), _read(file, end - _CHUNK, _CHUNK).partition(b"\n")[2]]
     else:

@@ -31,7 +31,7 @@ _OFFICE_WORDS = frozenset(
 
 
 def _plain(text: str) -> str:
-    """Latin and in lower case, without accents or invisible characters."""
+    """Return the text in Latin lower-case letters, without accents or invisible characters."""
     if not text.isascii():
         letters = unicodedata.normalize("NFKD", text).translate(TO_LATIN)
         text = "".join(letter for letter in letters if unicodedata.category(letter) not in ("Mn", "Cf"))
@@ -39,7 +39,7 @@ def _plain(text: str) -> str:
 
 
 def outline(word: str) -> str:
-    """The same for `paypal` and `paypa1`. The word is in lower case."""
+    """Return the look of a word in lower case, which is the same for `paypal` and `paypa1`."""
     word = word.translate(_LATIN_TWINS)
     for pair, letter in _TWIN_PAIRS:
         word = word.replace(pair, letter)
@@ -57,9 +57,9 @@ def name_core(words: list[str]) -> list[str]:
 
 
 def name_skeleton(name: str) -> str:
-    """The same for `Ann Lee`, `LEE, Ann (Sales)` and `Dr. Аnn L. Lee`.
+    """Return the same for `Ann Lee`, `LEE, Ann (Sales)` and `Dr. Аnn L. Lee`.
 
-    Empty for a single Latin word, such as `Ann` or `Support`: too many share it for it to name anyone.
+    Return nothing for a single Latin word, such as `Ann` or `Support`, which too many share.
     """
     found = name_words(name)
     words = [word for word in found if word not in _TITLES and (len(word) > 1 or not word.isascii())]
@@ -69,5 +69,5 @@ def name_skeleton(name: str) -> str:
 
 
 def domain_skeleton(host: str) -> str:
-    """Of the registered domain without its suffix: the same for `example.org` and `mail.examp1e.co.uk`."""
+    """Return the same for `example.org` and `mail.examp1e.co.uk`: the outline of its name."""
     return outline(_plain(unicode_host(registered_domain(host).partition(".")[0])).replace("-", ""))

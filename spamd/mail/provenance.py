@@ -32,5 +32,5 @@ _LONGEST_NAME = 78
 
 @lru_cache(maxsize=1024)
 def is_senders_header(name: str) -> bool:
-    """`name` is in lower case."""
+    """Tell whether a header, named in lower case, is one that the sender wrote."""
     return len(name) <= _LONGEST_NAME and not _NOT_THE_SENDERS.fullmatch(name)

@@ -61,7 +61,7 @@ _CHEAP_COUNTRIES = frozenset("cc cf ga gq ml pw su tk ws".split())
 
 
 def is_free_mail(domain: str) -> bool:
-    """`domain` is a registered domain."""
+    """Tell whether anyone can have a mailbox at this registered domain."""
     return domain in _MAIL_DOMAINS or (
         domain.partition(".")[0] in _MAIL_NAMES and not (has_rare_ending(domain) or is_rented(domain))
     )

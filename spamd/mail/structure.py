@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from enum import Enum
 
 from spamd.mail import limits
-from spamd.mail.attachments import Kind, kind_of
 from spamd.mail.decoding import decode_words
+from spamd.mail.file_types import Kind, kind_of
 from spamd.mail.headers import Headers, read_headers, split_parameters
 from spamd.mail.window import Raw
 
@@ -61,7 +61,7 @@ class Part:
         return "base64" in self.encoding or "quoted" in self.encoding
 
 
-class Scan:
+class PartScanner:
     def __init__(self, raw: Raw, defects: set[str], allowance: int) -> None:
         self._raw = raw
         self._defects = defects
@@ -71,7 +71,7 @@ class Scan:
         self._depths: dict[bytes, list[int]] = {}
 
     def parts(self, headers: Headers, body_start: int, role: Role) -> Iterator[Part]:
-        """Every part in order, containers too."""
+        """Yield every part in order, containers too."""
         part: Part | None = self._describe(headers, body_start, "text/plain", role, None)
         while part is not None:
             self._allowance -= limits.PART_PRICE
@@ -110,7 +110,7 @@ class Scan:
             self._depths[self._open.pop()[0]].pop()
 
     def _next_part(self, position: int) -> tuple[int, Part | None]:
-        """Where the content at `position` ends, and the part that comes after it."""
+        """Return where the content at `position` ends, and the part that comes after it."""
         content_end = None
         while self._open and (line_start := self._next_dash_line(position)) >= 0:
             line = self._raw[line_start : line_start + _LONGEST_DELIMITER].partition(b"\n")[0]

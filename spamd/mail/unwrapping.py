@@ -19,7 +19,7 @@ _PART_HEADERS = rb"\r?\nContent-Type: [\w/]++" + _MARK + rb"\r?\n(?:[^\r\n]++\r?
 
 
 def attached_messages(raw: bytes) -> list[bytes]:
-    """The outermost ones. Raises DataError if there is none."""
+    """Return the outermost attached messages. Raise DataError if there is none."""
     try:
         found = list(_attached(email.message_from_bytes(raw.replace(b"\r\n", b"\n"))))
     except RecursionError:
@@ -56,7 +56,7 @@ def without_own_tag(raw: bytes) -> bytes:
 
 
 def without_report(raw: bytes) -> bytes:
-    """Learned as it is, the report would be all that a model knows of spam."""
+    """Return the original inside a report of SpamAssassin, which a model would else learn as the spam."""
     if _MARK not in raw:
         return raw
     headers = read_headers(raw)[0]

@@ -10,7 +10,6 @@ from typing import BinaryIO, NamedTuple
 
 from spamd.mail import attachments, limits
 from spamd.mail.archives import Lister
-from spamd.mail.attachments import Kind, holds_executable
 from spamd.mail.decoding import (
     declared_charsets,
     decode_text,
@@ -18,9 +17,10 @@ from spamd.mail.decoding import (
     is_plain_ascii,
     resumed,
 )
+from spamd.mail.file_types import Kind, holds_executable, kind_of
 from spamd.mail.headers import Headers, read_headers
 from spamd.mail.spacing import with_lf
-from spamd.mail.structure import OVER_LIMIT, Part, Role, Scan
+from spamd.mail.structure import OVER_LIMIT, Part, PartScanner, Role
 from spamd.mail.window import Raw, as_raw, with_line_feeds
 
 _FILES = (Kind.SIGNED, Kind.TNEF, Kind.PDF, Kind.ARCHIVE)
@@ -78,7 +78,7 @@ class _Walk:
     def read(self, raw: Raw, headers: Headers, start: int, role: Role, allowance: int, depth: int) -> None:
         texts: list[Part] = []
         last: deque[Part] = deque(maxlen=limits.TEXT_PARTS // 2)
-        for part in Scan(raw, self.message.defects, allowance).parts(headers, start, role):
+        for part in PartScanner(raw, self.message.defects, allowance).parts(headers, start, role):
             self._note(part, is_outermost=not depth and part.start == start)
             if part.kind is not None:
                 if len(last) == last.maxlen:
@@ -122,7 +122,7 @@ class _Walk:
     def _open(
         self, contents: list[bytes], kind: Kind | None, role: Role, parameters: dict[str, str], depth: int
     ) -> None:
-        """`contents` is the whole, or its two ends."""
+        """Read a part by its kind. `contents` is the whole, or its two ends."""
         message = self.message
         if kind in _MOST:
             self._openings[kind] -= 1
@@ -186,11 +186,11 @@ class _Walk:
         for name, _ in files:
             self._attach(name, "application/octet-stream")
         for name, file in [each for each in files if each[1]][: limits.TEXT_PARTS // 4]:
-            self._open([file], attachments.kind_of("", name, is_attached=True), Role.ATTACHED, {}, depth + 1)
+            self._open([file], kind_of("", name, is_attached=True), Role.ATTACHED, {}, depth + 1)
 
 
 def _pass_over_alternatives(parts: list[Part]) -> None:
-    """Of the branches of a multipart/alternative, clients show the last with HTML, or else the last."""
+    """Mark the alternatives that are not shown. Clients show the last with HTML, or else the last."""
     shown: dict[int, tuple[bool, bool, int]] = {}
     for part in parts:
         if part.choice:
@@ -203,14 +203,14 @@ def _pass_over_alternatives(parts: list[Part]) -> None:
 
 
 def _loses_text_if_cut(part: Part) -> bool:
-    """Real files are often large, and their ends hold nearly all that we look for."""
+    """Tell whether a cut counts as over the limit. Real files are often large, and their ends will do."""
     if part.kind is Kind.SIGNED:
         return "enveloped" not in part.parameters.get("smime-type", "").lower()
     return part.kind not in _FILES
 
 
 def _start_and_end(raw: Raw, part: Part, share: int) -> list[bytes]:
-    """The whole content if it fits its share, or else both of its ends."""
+    """Return the whole content if it fits its share, or else both of its ends."""
     # Twice the share is read, so that the cut falls in the same place with either line end.
     content = with_lf(raw[part.start : min(part.end, part.start + 2 * share + 2)])
     if len(content) <= share:

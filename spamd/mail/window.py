@@ -48,7 +48,7 @@ def as_raw(source: bytes | BinaryIO) -> Raw:
 
 
 def with_line_feeds(raw: Raw) -> Raw:
-    """Old Macintosh files end every line with a CR alone. Where there are LFs, a CR ends no line."""
+    """Turn CRs into LFs in a file that has no LF, as old Macintosh files have none."""
     if 0 <= raw.find(b"\n", 0) < len(raw) - 1 or not 0 <= raw.find(b"\r", 0) < len(raw) - 2:
         return raw
     return raw.replace(b"\r", b"\n") if isinstance(raw, bytes) else _CarriageReturnWindow(raw.file, len(raw))

@@ -17,9 +17,9 @@ from spamd.errors import DataError, NoInputError
 from spamd.learning.labels import people
 from spamd.mail.headers import Headers, read_headers
 from spamd.mail.identity import identity, without_spam_tags
+from spamd.mail.mailboxes import StoredMessage, arrival_time, read_file
 from spamd.mail.mailboxes.files import is_seen_in_mbox
-from spamd.mail.mailboxes.folders import Folder, Report, Walk, describe, maildir_flags, matching_folders
-from spamd.mail.mailboxes.messages import StoredMessage, arrival_time, read_file
+from spamd.mail.mailboxes.folders import Folder, Walk, Warn, describe, maildir_flags, matching_folders
 from spamd.mail.mailboxes.roles import role_of
 from spamd.metrics.decision_log import particulars_of
 from spamd.recipients import Directory
@@ -77,7 +77,7 @@ class Comparison:
 
 
 def compare(
-    config: Config, inboxes: Sequence[Path], junk: Sequence[Path], since: float, report: Report
+    config: Config, inboxes: Sequence[Path], junk: Sequence[Path], since: float, report: Warn
 ) -> Comparison:
     result, copies, found = Comparison(), dict[tuple[str, str], Copy](), set[str]()
 
@@ -154,7 +154,7 @@ def _folders(
                     walk.report(str(error))
 
 
-def _messages(folder: Folder, since: float, report: Report) -> Iterator[StoredMessage]:
+def _messages(folder: Folder, since: float, report: Warn) -> Iterator[StoredMessage]:
     for file in folder.files:
         try:
             with suppress(FileNotFoundError):  # A mail client has just moved it.

@@ -9,15 +9,16 @@ from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError
 from spamd.learning.events import LabelReport, LabelResult, record_all, record_by_identity
 from spamd.mail.identity import identity
-from spamd.mail.mailboxes import Report, StoredMessage, Walk, matching_folders, read_file
+from spamd.mail.mailboxes import StoredMessage, read_file
 from spamd.mail.mailboxes.discovery import training_mailboxes
+from spamd.mail.mailboxes.folders import Walk, Warn, matching_folders
 from spamd.quarantine.index import Index
 from spamd.store.database import Database
 from spamd.store.decisions import DecisionRow, decision_by_id
 from spamd.store.messages import identities_like
 
 
-def record_by_id(db: Database, config: Config, given: str, label: LabelReport, report: Report) -> LabelResult:
+def record_by_id(db: Database, config: Config, given: str, label: LabelReport, report: Warn) -> LabelResult:
     """Record a label. `given` is an id of the decision log, or the start of a labelled message's identity."""
     row = decision_by_id(db, given)
     known = identities_like(db, row.identity if row and row.identity else bytes.fromhex(given))
@@ -36,7 +37,7 @@ def record_by_id(db: Database, config: Config, given: str, label: LabelReport, r
     return result
 
 
-def _stored_copy(config: Config, logged: DecisionRow, report: Report) -> StoredMessage | None:
+def _stored_copy(config: Config, logged: DecisionRow, report: Warn) -> StoredMessage | None:
     with suppress(NoInputError, FileNotFoundError):
         raw = Index(config).message(logged.id).read()
         return StoredMessage(logged.id, raw, logged.time, logged.time, arrived=logged.time)
@@ -44,7 +45,7 @@ def _stored_copy(config: Config, logged: DecisionRow, report: Report) -> StoredM
     return next((message for message in recent if identity(message.raw) == logged.identity), None)
 
 
-def _filed_since(config: Config, since: float, report: Report) -> Iterator[StoredMessage]:
+def _filed_since(config: Config, since: float, report: Warn) -> Iterator[StoredMessage]:
     mailboxes = training_mailboxes(config.training)
     for pattern in chain(mailboxes.ham, mailboxes.spam):
         with suppress(NoInputError):

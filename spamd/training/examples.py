@@ -23,7 +23,8 @@ from spamd.features import Features, extract
 from spamd.learning.events import as_scored, refusal_of
 from spamd.learning.labels import people
 from spamd.mail.identity import identity
-from spamd.mail.mailboxes import Report, StoredMessage, arrival_time, read_mail
+from spamd.mail.mailboxes import StoredMessage, arrival_time, read_mail
+from spamd.mail.mailboxes.folders import Warn
 from spamd.model.history import History
 from spamd.recipients import Directory
 from spamd.sender.evidence import UNKNOWN, Evidence
@@ -149,7 +150,7 @@ def mailbox_mail(
     config: Config,
     ham: Sequence[Path],
     spam: Sequence[Path],
-    report: Report,
+    report: Warn,
     progress: Callable[[StoredMessage], None] = lambda message: None,
 ) -> list[LabelledMail]:
     """Return each message of the mailboxes once. One that is given as both ham and spam is ham."""

@@ -19,7 +19,8 @@ from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError, SpamdError, UsageError
 from spamd.learning.events import reader_version
 from spamd.learning.labels import people
-from spamd.mail.mailboxes import Report, require_readable
+from spamd.mail.mailboxes import require_readable
+from spamd.mail.mailboxes.folders import Warn
 from spamd.metrics.decision_log import Search, search
 from spamd.model.folder import ModelFolder
 from spamd.policy.costs import COSTS, confusion
@@ -51,7 +52,7 @@ _FEWEST_FRESH = 20
 
 
 class Observer(NamedTuple):
-    problem: Report
+    problem: Warn
     message_read: Callable[[], None] = lambda: None
     fitting: Callable[[float], None] = lambda share: None
 

@@ -21,26 +21,20 @@ from spamd.logins.freezing import logins_named
 from spamd.logins.limits import SETTLING_DAYS, may_be_a_hijackers
 from spamd.mail.headers import read_headers
 from spamd.mail.identity import identity
-from spamd.mail.mailboxes import (
+from spamd.mail.mailboxes import StoredMessage, arrival_time, is_stream, parse_time, read_file, read_stream
+from spamd.mail.mailboxes.discovery import training_mailboxes
+from spamd.mail.mailboxes.files import is_seen_in_mbox
+from spamd.mail.mailboxes.folders import (
     Folder,
-    Kind,
     MailFile,
-    Report,
-    StoredMessage,
     Walk,
-    arrival_time,
+    Warn,
     describe,
-    is_junk_folder,
-    is_seen_in_mbox,
-    is_stream,
     maildir_flags,
     matching_folders,
     named_folders,
-    parse_time,
-    read_file,
-    read_stream,
 )
-from spamd.mail.mailboxes.discovery import training_mailboxes
+from spamd.mail.mailboxes.roles import MailClass, is_junk_folder
 from spamd.quarantine.index import Index
 from spamd.store.database import Database
 from spamd.store.history import record_sent
@@ -67,7 +61,7 @@ class Sources:
     db: Database
     config: Config
     now: float
-    report: Report
+    report: Warn
     on_message: Callable[[], None]
     intake: Intake = field(default_factory=Intake)
 
@@ -83,7 +77,7 @@ class Sources:
         for user, folder in self._matching(mailboxes.sent, Walk(self.report)):
             self._read_sent(user, folder)
             already_read.append(folder.path)
-        kinds: dict[Kind, tuple[Path, ...]] = {"spam": mailboxes.spam, "ham": mailboxes.ham}
+        kinds: dict[MailClass, tuple[Path, ...]] = {"spam": mailboxes.spam, "ham": mailboxes.ham}
         for kind, patterns in kinds.items():
             walk = Walk(self.report, kind, self.intake.left_out.append, apart=_real(already_read))
             for user, folder in self._matching(patterns, walk):
@@ -109,7 +103,7 @@ class Sources:
             self._record([(message, LabelReport("spam", SITE, "quarantine", written))])
             path.unlink()
 
-    def _read_path(self, path: Path, kind: Kind, apart: Sequence[Path]) -> None:
+    def _read_path(self, path: Path, kind: MailClass, apart: Sequence[Path]) -> None:
         given = LabelReport(kind, SITE, "train", self.now, "bulk")
         if is_stream(path):
             self._record((message, given) for message in read_stream(path, self.report, kind))
@@ -223,7 +217,7 @@ class Sources:
         return " ".join(map(str, (kind, *reader_version(self.config))))
 
 
-def found_in_folder(message: StoredMessage, kind: Kind, user: str) -> LabelReport:
+def found_in_folder(message: StoredMessage, kind: MailClass, user: str) -> LabelReport:
     unread = message.unread
     if unread is None and message.from_line:
         # An mbox keeps in the headers what a Maildir keeps in the name.

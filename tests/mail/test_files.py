@@ -68,6 +68,9 @@ FILLER = [part(f"{number}.txt", b"x") for number in range(100)]
 MANY = {f"{number}.txt": b"" for number in range(1200)}
 HIDING_PLACES = {
     "plain": lambda: mail(part("x.js", b"1")),
+    "a tar that starts like a program": lambda: mail(
+        part("a.tar", packed("ustar", {"MZ": b"", "x.js": b"1"}))
+    ),
     "trailing dots": lambda: mail(part("x.js. . ", b"1")),
     "the other name": lambda: mail(part("x.txt", b"1", 'text/plain; name="x.js"')),
     "among many parts": lambda: mail(*FILLER, part("x.js", b"1"), *FILLER),

@@ -7,7 +7,8 @@ import pytest
 
 from harness import samples
 from spamd.mail.headers import read_headers
-from spamd.mail.mailboxes import Walk, matching_folders, read_mail
+from spamd.mail.mailboxes import read_mail
+from spamd.mail.mailboxes.folders import Walk, matching_folders
 from spamd.mail.mailboxes.roles import role_of
 
 FROM_LINE = b"From 1798000000000000001@xxx Tue Dec 29 10:00:00 +0000 2026\n"

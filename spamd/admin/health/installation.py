@@ -18,8 +18,8 @@ from spamd.cluster.site import url_has_password
 from spamd.config import Config
 from spamd.errors import NoInputError
 from spamd.mail.archives import has_libarchive
-from spamd.mail.mailboxes import Walk, matching_folders
 from spamd.mail.mailboxes.discovery import find_mailboxes, matches, training_mailboxes
+from spamd.mail.mailboxes.folders import Walk, matching_folders
 from spamd.policy.lists import why_dead
 from spamd.policy.preferences import list_entries
 

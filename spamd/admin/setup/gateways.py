@@ -16,8 +16,8 @@ from spamd.admin.setup.preview import newest_mail
 from spamd.config import Config
 from spamd.errors import UnavailableError
 from spamd.mail.headers import Headers, read_headers
-from spamd.mail.mailboxes import Walk
 from spamd.mail.mailboxes.discovery import training_mailboxes
+from spamd.mail.mailboxes.folders import Walk
 from spamd.recipients.refresh import mta_config, open_tables
 from spamd.sender.facts import our_domains
 from spamd.sender.hops import (

@@ -14,18 +14,10 @@ from spamd.learning.events import event_of, refusal_of
 from spamd.learning.outgoing import sent_copy_keys
 from spamd.mail.headers import read_headers
 from spamd.mail.identity import identity
-from spamd.mail.mailboxes import (
-    Folder,
-    Kind,
-    Report,
-    StoredMessage,
-    Walk,
-    arrival_time,
-    describe,
-    matching_folders,
-    read_file,
-)
+from spamd.mail.mailboxes import StoredMessage, arrival_time, read_file
 from spamd.mail.mailboxes.discovery import matches, training_mailboxes
+from spamd.mail.mailboxes.folders import Folder, Walk, Warn, describe, matching_folders
+from spamd.mail.mailboxes.roles import MailClass
 from spamd.model.manifest import Manifest
 from spamd.sender.trace import evidence_from_trace
 from spamd.store.events import LabelEvent
@@ -38,11 +30,11 @@ from spamd.training.sources import found_in_folder
 MOST_PER_CLASS = 2000
 
 
-def preview(config: Config, now: float, report: Report) -> Manifest:
+def preview(config: Config, now: float, report: Warn) -> Manifest:
     """Its figures are out of fold. DataError says what is missing if there is too little mail."""
     mailboxes = training_mailboxes(config.training)
     not_ham = {str(path.resolve()) for path in matches([*mailboxes.spam, *mailboxes.sent])}
-    kinds: dict[Kind, tuple[Sequence[Path], Walk]] = {
+    kinds: dict[MailClass, tuple[Sequence[Path], Walk]] = {
         "spam": (mailboxes.spam, Walk(report, "spam")),
         "ham": (mailboxes.ham, Walk(report, "ham", apart=not_ham)),
     }

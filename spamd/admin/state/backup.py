@@ -27,11 +27,11 @@ from spamd.cluster.moving import restore_state, restoring_site, write_state
 from spamd.cluster.site import may_have_several_hosts
 from spamd.config import Config
 from spamd.errors import DataError, NoInputError, TemporaryError, UsageError
-from spamd.mail.mailboxes import closed_after
 from spamd.mail.mailboxes.opening import open_entry, open_through_own_links
 from spamd.model.folder import ModelFolder
 from spamd.quarantine import layout
 from spamd.quarantine.index import restoring
+from spamd.safeio import closed_after
 from spamd.store import clock, erasure, site
 from spamd.store.backup import BEFORE_RESTORE, opened_snapshot, replace_database, snapshot
 from spamd.store.database import database_path, reading

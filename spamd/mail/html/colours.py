@@ -26,7 +26,7 @@ def _named() -> dict[str, Colour]:
 
 
 def css_colour(value: str, is_background: bool = False) -> Colour | None:
-    """None if a browser would ignore it. `value` is in lower case."""
+    """Read a colour in lower case. Return None if a browser would ignore it."""
     if found := _HEX.fullmatch(value):
         digits = found[1] or found[2] or "".join(digit * 2 for digit in found[3])
         red, green, blue, opacity = bytes.fromhex(digits.ljust(8, "f"))
@@ -39,7 +39,7 @@ def css_colour(value: str, is_background: bool = False) -> Colour | None:
 
 
 def attribute_colour(value: str) -> str:
-    """As CSS. Browsers make a colour of any text in `bgcolor` and its like, by the standard's old rules."""
+    """Return `bgcolor` or its like as CSS. Browsers make a colour of any text there."""
     value = value.strip().lower()[:128]
     if not value or (_HEX.fullmatch(value) and len(value) in (4, 6, 7)) or value in _named():
         return "" if value == "transparent" else value

@@ -62,7 +62,7 @@ _OPAQUE = re.compile(
 
 
 def pixels(value: str) -> float | None:
-    """A length. Those that depend on the parent are taken of an ordinary one."""
+    """Return a length in pixels. One that depends on the parent is taken of an ordinary parent."""
     found = NUMBER.fullmatch(value)
     if not found:
         return None
@@ -72,7 +72,7 @@ def pixels(value: str) -> float | None:
 
 
 def _font_size(value: str) -> tuple[float, float] | None:
-    """In pixels, and in multiples of the parent's."""
+    """Return a size as the sum of so many pixels and so many times the parent's size."""
     if value in _SIZE_NAMES or "(" in value:
         return MEDIUM, 0
     if value in ("smaller", "larger", *RESETS):
@@ -170,7 +170,7 @@ def _calculated(name: str, value: str) -> str:
 
 
 def _read_declaration(declaration: str) -> tuple[dict[str, object], bool]:
-    """Its valid longhands, and whether it is important."""
+    """Return a declaration's valid longhands, and whether it is important."""
     name, _, value = declaration.partition(":")
     value, important = " ".join(value.split())[:LONGEST_DECLARATION], 0
     if "!" in value:
@@ -197,7 +197,7 @@ def _emptied(found: re.Match[str]) -> str:
 
 @cython.cfunc
 def _end_of_declaration(css: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    """The place of its semicolon; -1 if something opaque may hold that, or be taken for syntax."""
+    """Return the place of the semicolon, or -1 if a string, comment or escape leaves it in doubt."""
     awaited: cython.Py_UCS4 = ";"
     while at < len(css):
         character: cython.Py_UCS4 = css[at]
@@ -225,7 +225,7 @@ def _is_relevant(name: str) -> cython.bint:
 
 
 def relevant(declarations: str) -> list[str]:
-    """Those that can bear on what is seen, each fit to stand before any other."""
+    """Return the declarations that can bear on what is seen. They can be joined in any order."""
     css = (_VARIABLE.sub(_keep_case, declarations) if "--" in declarations else declarations).lower()
     found: list[str] = []
     start: cython.Py_ssize_t = 0
@@ -242,7 +242,7 @@ def relevant(declarations: str) -> list[str]:
 
 @cython.cfunc
 def _name_in(css: str, start: cython.Py_ssize_t, end: cython.Py_ssize_t) -> str:
-    """Empty if there is no colon."""
+    """Return the name of the declaration between two places, or nothing if it has no colon."""
     colon: cython.Py_ssize_t = start
     while colon < end and css[colon] != ":":
         colon += 1
@@ -256,7 +256,7 @@ def _name_in(css: str, start: cython.Py_ssize_t, end: cython.Py_ssize_t) -> str:
 
 
 def cascade(declarations: str) -> dict[str, Any]:
-    """Each property's value. Later declarations win, unless an earlier one is important."""
+    """Return each property's value. Later declarations win, unless an earlier one is important."""
     values: dict[str, Any] = {}
     important: dict[str, Any] = {}
     longhands: dict[str, Any]

@@ -5,8 +5,6 @@ from typing import Any, NamedTuple
 
 import cython
 
-from spamd.mail.html.lexbor import parse
-
 
 @cython.final
 @cython.no_gc  # Each refers only to earlier ones.
@@ -32,8 +30,15 @@ class Document(NamedTuple):
     folded: list[str]  # the text that closed `details` hold of their own
 
 
+def parse(html: str | bytes) -> Any:
+    """Return Lexbor's tree. Give it only what `markup.split_affordable` allows."""
+    from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser  # On use, for a fast start.
+
+    return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+
+
 def read_document(html: bytes, most_elements: cython.Py_ssize_t) -> Document | None:
-    """None if mending the page has made it too large."""
+    """Parse a page. Return None if the parser's mending has made it too large."""
     tree = parse(html)
     pieces: list[Element | str | None] = []
     elements: list[Element] = []

@@ -34,7 +34,7 @@ _TARGET = re.compile(r"""(?i:href)\s{0,9}=\s{0,9}["']?([^\s"'<>]{1,2000})""")
 
 
 def split_affordable(html: bytes, share: float) -> tuple[bytes, bytes, set[str]]:
-    """The start of a page that fits this share of the limits; the rest; and the names of its start tags."""
+    """Return the start of a page that fits this share of the limits, the rest, and its tags' names."""
     tags = _Tags(html, share, _MOST_TAGS * share)
     if "frameset" in tags.names:
         # Mail clients drop the tag, where a browser would drop the page.
@@ -54,7 +54,7 @@ def split_affordable(html: bytes, share: float) -> tuple[bytes, bytes, set[str]]
 
 
 def without_markup(html: str) -> tuple[str, list[str]]:
-    """For what is past the limits: all of its text, hidden or not, still escaped; and its links."""
+    """Return all text, hidden or not and still escaped, and the links, of what is past the limits."""
     html = _NOT_TEXT.sub("", html)
     return _ANY_TAG.sub(" ", _WITHIN_WORDS.sub("", html)).replace("<", " "), _TARGET.findall(html)
 
@@ -111,7 +111,7 @@ class _Tags:
     def _is_closed(
         self, start: cython.Py_ssize_t, name_end: cython.Py_ssize_t, at: cython.Py_ssize_t
     ) -> cython.bint:
-        """Whether the tag at `at` closes the element. If that is the next tag, it is never copied."""
+        """Tell whether the tag at `at` closes the element. If that is the next tag, it is never copied."""
         closing: cython.Py_ssize_t = at + 2
         place: cython.Py_ssize_t
         for place in range(name_end - start):
@@ -121,7 +121,7 @@ class _Tags:
 
     @cython.cfunc
     def _follow(self, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-        """Passes a tag's attributes as a browser would, counts them, and gives the place of its `>`."""
+        """Count a tag's attributes as a browser would, and return the place of its `>`."""
         self._attributes = 0
         while True:
             while self._at(at) in b" \t\r\n\f/":
@@ -161,12 +161,12 @@ class _Tags:
     @cython.cfunc
     @cython.inline
     def _at(self, place: cython.Py_ssize_t) -> cython.int:
-        """The end of the page ends any tag."""
+        """Return the byte at a place, or `>` past the end of the page, which ends any tag."""
         return self._html[place] if place < self._length else ord(">")
 
 
 def _open_bytes(unclosed: list[tuple[bytes, int]]) -> int:
-    """The most that the formatting elements that are open at one time can take."""
+    """Return the most memory that the formatting elements that are open at one time can take."""
     total = largest_link = 0
     counts: dict[bytes, int] = {}
     for tag, attributes in unclosed:

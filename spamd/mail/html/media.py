@@ -15,7 +15,7 @@ _MEDIA_TERM = re.compile(r"\(([^()]*+)\)|([a-z-]++)")
 
 
 def holds_on_screen(queries: str) -> bool:
-    """Whether a list of media queries does."""
+    """Tell whether a list of media queries holds on our screen."""
     return not queries.strip() or any(map(_query_holds, queries[:_LONGEST_CONDITION].lower().split(",")))
 
 
@@ -45,7 +45,7 @@ def _feature_holds(feature: str) -> bool:
 
 
 def applies(at_rule: str) -> bool:
-    """Whether the rules inside it do."""
+    """Tell whether the rules inside an at-rule apply."""
     keyword, condition = re.split(r"(?![@a-z-])", at_rule.lower(), maxsplit=1)
     if keyword == "@media":
         return holds_on_screen(condition)

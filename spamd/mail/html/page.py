@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 import cython
 
 from spamd.mail.html.colours import attribute_colour
-from spamd.mail.html.document import Document, read_document
-from spamd.mail.html.lexbor import parse
+from spamd.mail.html.document import Document, parse, read_document
 from spamd.mail.html.markup import split_affordable, without_markup
 from spamd.mail.html.sheets import apply_sheets
 from spamd.mail.html.styles import INITIAL, computed_style
@@ -132,7 +131,7 @@ def read_html(html: str, share: float = 1.0, outline: Outline | None = None) -> 
 
 
 def _read_tree(html: bytes, written: set[str], share: float, outline: Outline | None) -> Page | None:
-    """None if it is too large. `written` are the names of its start tags."""
+    """Read a page, or return None if it is too large. `written` are the names of its start tags."""
     document = read_document(html, int(_MOST_ELEMENTS * share) + len(_IMPLIED))
     if document is None:
         return None
@@ -147,7 +146,7 @@ def _read_tree(html: bytes, written: set[str], share: float, outline: Outline | 
 
 @cython.cfunc
 def _declarations(form: _Form, attributes: dict[str, Any], from_sheets: str, is_quirky: cython.bint) -> str:
-    """All that apply to an element, the weakest first."""
+    """Return all declarations that apply to an element, the weakest first."""
     css = form.quirky_style if is_quirky else form.default_style
     for attribute, name in form.hints:
         if value := attributes.get(attribute):

@@ -6,16 +6,12 @@ Given a whole selector it backtracks: `x div div div div div p` on 200 nested el
 
 import re
 from functools import cache
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import cython
 
-from spamd.mail.html.document import Document, Element
-from spamd.mail.html.lexbor import parse, select
+from spamd.mail.html.document import Document, Element, parse
 from spamd.mail.memo import Memo
-
-if TYPE_CHECKING:
-    from selectolax.lexbor import LexborHTMLParser
 
 _LONGEST_SELECTOR = 300
 _LONGEST_LIST = 2000
@@ -56,14 +52,24 @@ def _read_selector(text: str) -> Selector | None:
     )
 
 
+def _select(tree: Any, selectors: str) -> Any:
+    """Return the nodes that match, or None if the selectors are not valid."""
+    from selectolax.lexbor import SelectolaxError
+
+    try:
+        return tree.css(selectors)
+    except SelectolaxError:
+        return None
+
+
 def _is_valid(selectors: str) -> bool:
     if len(selectors) > _LONGEST_LIST:
         return True
-    return select(_empty_page(), _UNKNOWN_TO_LEXBOR.sub(".known", selectors)) is not None
+    return _select(_empty_page(), _UNKNOWN_TO_LEXBOR.sub(".known", selectors)) is not None
 
 
 @cache
-def _empty_page() -> "LexborHTMLParser":
+def _empty_page() -> Any:
     return parse("")
 
 
@@ -102,7 +108,7 @@ class Matcher:
             self._spellings[name] = self._spellings.get(name, 0) + 1
 
     def may_match(self, selector: str) -> bool:
-        """False if it asks for a class or an id that the page lacks."""
+        """Return False if the selector asks for a class or an id that the page lacks."""
         start: cython.Py_ssize_t = -1
         for place in range(len(selector) + 1):
             character: cython.Py_UCS4 = selector[place] if place < len(selector) else " "
@@ -118,7 +124,7 @@ class Matcher:
         return True
 
     def matches(self, selector: Selector, price: int) -> list[Element]:
-        """`price` is the steps that the caller will spend on each."""
+        """Return the elements that match. `price` is the steps that the caller will spend on each."""
         elements: list[Element] = []
         for place, (combinator, compound) in enumerate(selector.steps):
             candidates = self._compound(compound)
@@ -130,7 +136,7 @@ class Matcher:
 
     @cython.cfunc
     def _by_name(self, elements: list[Any]) -> dict[str, list[Element]]:
-        """By `tag`, `.class` and `#id`, as they are spelled."""
+        """Index the elements by `tag`, `.class` and `#id`, as these are spelled."""
         named: dict[str, list[Element]] = {}
         for element in elements:
             attributes: dict[str, Any] = element.attributes
@@ -158,7 +164,7 @@ class Matcher:
         elements = self._document.elements
         counts_siblings = selector.lower().count("nth-") + selector.lower().count("-of-type")
         self.steps_left -= self._pass * (1 + len(selector) // 20) + counts_siblings * len(elements) ** 2 // 50
-        nodes = (self.steps_left >= 0 and select(self._document.tree, selector)) or []
+        nodes = (self.steps_left >= 0 and _select(self._document.tree, selector)) or []
         if nodes and not self._by_id:
             self._by_id = {element.node.mem_id: element for element in elements}
         return [self._by_id[node.mem_id] for node in nodes if node.mem_id in self._by_id]

@@ -25,7 +25,7 @@ Rule = tuple[str, str, str]
 
 
 def apply_sheets(document: Document, page_length: int, share: float) -> bool:
-    """False, and no element is changed, if that is too much work."""
+    """Give the elements their declarations. If that is too much work, change none and return False."""
     texts = [sheet.node.text() for sheet in document.sheets if _is_for_screen(sheet.attributes)]
     if sum(map(len, texts)) > _MOST_CHARACTERS * share:
         return False
@@ -83,7 +83,7 @@ def _is_for_screen(attributes: dict[str, Any]) -> bool:
 
 
 def _read_sheet(css: str) -> list[Rule]:
-    """The rules that apply."""
+    """Return the rules of a style sheet that apply on our screen."""
     rules: list[Rule] = []
     depth: cython.Py_ssize_t = 0
     start: cython.Py_ssize_t = 0
@@ -118,7 +118,7 @@ def _split(selectors: str) -> list[str]:
 
 @cython.cfunc
 def _next_brace(css: str, at: cython.Py_ssize_t) -> cython.Py_ssize_t:
-    """Outside comments and strings, and not escaped; or the end."""
+    """Return the place of the next brace outside comments, strings and escapes, or else the end."""
     while at < len(css):
         character: cython.Py_UCS4 = css[at]
         if character in "{}":

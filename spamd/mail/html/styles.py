@@ -61,7 +61,7 @@ class _Declared:
 
 @cython.cfunc
 def _is_clipped(values: dict[str, Any], display: str) -> cython.bint:
-    """Whether the element and all in it are out of sight, although they are laid out."""
+    """Tell whether the element and all in it are out of sight, although they are laid out."""
     flags = {name for name, value in values.items() if value is True}
     if not flags:
         return False
@@ -102,7 +102,7 @@ _declared = Memo(_Declared, size=4096, longest=1000)
 
 
 def computed_style(parent: ComputedStyle, declarations: str) -> ComputedStyle | None:
-    """None if the element is not displayed. `declarations` are all that apply to it, the weakest first."""
+    """Work out an element's style from its declarations, weakest first; None if it is not displayed."""
     declared: _Declared = _declared[declarations]
     if not declared.is_displayed:
         return None

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.config.training import TrainingSection
-from spamd.mail.mailboxes.roles import Role, role_of
+from spamd.mail.mailboxes.roles import FolderRole, role_of
 from spamd.mail.mailboxes.servers import dovecot_settings, postfix_settings
 
 _HOME = "/home/*"
@@ -28,7 +28,7 @@ class Mailboxes(NamedTuple):
 
 
 def training_mailboxes(training: TrainingSection) -> Mailboxes:
-    """The configured patterns; for a kind that has none, those found now, if the config asks for that."""
+    """Return the configured patterns. For a kind that has none, look for some if the config says so."""
     listed = Mailboxes(training.ham, training.spam, training.sent)
     if training.find_mailboxes_under is None or all(listed):
         return listed
@@ -37,7 +37,7 @@ def training_mailboxes(training: TrainingSection) -> Mailboxes:
 
 
 def find_mailboxes(machine: Path) -> Mailboxes:
-    """Maildirs if there are any, else mboxes. `machine` is the folder that holds etc/, home/ and var/."""
+    """Find Maildirs, or else mboxes. `machine` is the folder that holds etc/, home/ and var/."""
     maildirs, mbox_folders, spools = (
         [machine / os.path.normpath(place).lstrip("/") for place in places] for places in _places(machine)
     )
@@ -53,14 +53,14 @@ def find_mailboxes(machine: Path) -> Mailboxes:
 
 
 def matches(patterns: Iterable[Path]) -> list[Path]:
-    """As in training, brackets are no wildcard."""
+    """Return the paths that match the patterns. As in training, brackets are no wildcard."""
     return sorted(
         {Path(path) for pattern in patterns for path in glob.glob(str(pattern).replace("[", "[[]"))}
     )
 
 
 def _places(machine: Path) -> tuple[list[str], list[str], list[str]]:
-    """Where there may be Maildirs, folders of mboxes, and inboxes that are mboxes; the likeliest first."""
+    """Return where Maildirs, folders of mboxes, and inboxes that are mboxes may be, likeliest first."""
     maildirs: list[str] = []
     mbox_folders, spools = [f"{_HOME}/mail", f"{_HOME}/Mail"], ["/var/mail/*"]
     for driver, path, inbox in _dovecot_locations(machine):
@@ -78,7 +78,7 @@ def _places(machine: Path) -> tuple[list[str], list[str], list[str]]:
 
 
 def _dovecot_locations(machine: Path) -> Iterator[tuple[str, str, str]]:
-    """The driver, the mail's folder and the inbox, from the settings of Dovecot 2.3 or 2.4."""
+    """Yield the driver, the mail's folder and the inbox, from the settings of Dovecot 2.3 or 2.4."""
     settings, homes = {}, []
     for section, key, value in dovecot_settings(machine):
         if not section:
@@ -123,7 +123,7 @@ def _holds_maildirs(path: Path) -> bool:
     return any("cur" in folders for _, folders, _ in os.walk(path))
 
 
-def _folders(parents: Iterable[Path], role: Role, machine: Path) -> tuple[Path, ...]:
+def _folders(parents: Iterable[Path], role: FolderRole, machine: Path) -> tuple[Path, ...]:
     return tuple(
         parent / name
         for parent in dict.fromkeys(parents)

@@ -1,17 +1,22 @@
 """One open file in, its messages out: a single message, an Apple Mail .emlx or an mbox, compressed or not."""
 
+import bz2
 import codecs
+import gzip
+import lzma
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import chain
-from typing import BinaryIO, cast
+from typing import Any, BinaryIO, cast
 
 from spamd.errors import DataError
+from spamd.mail.file_types import real_type
 
 LARGEST_MESSAGE = 256 << 20
 _BLOCK_BYTES = 1 << 16
 _LONGEST_SEPARATOR = 1200
 
+_OPENERS: dict[str, Callable[[BinaryIO], Any]] = {"gz": gzip.open, "bz2": bz2.open, "xz": lzma.open}
 _NOT_MAIL = {
     b"\xd0\xcf\x11\xe0": "an Outlook .msg file or an Office document; save the message as .eml",
     b"!BDN": "an Outlook .pst file; export it as an mbox, with readpst for example",
@@ -41,7 +46,7 @@ _HEADER_END = re.compile(rb"\n\r?\n|\Z")
 
 
 def messages_in(file: BinaryIO, *, single: bool, surely_mail: bool) -> Iterator[tuple[bytes, str]]:
-    """Each message, with the rest of its mbox From line. Raises DataError for what is not mail.
+    """Yield each message, with the rest of its mbox From line. Raise DataError for what is not mail.
 
     With `single` the file is never split; with `surely_mail`, text that has no headers is a message too.
     """
@@ -84,9 +89,9 @@ def _refuse_unless_text(opening: bytes, surely_mail: bool) -> None:
 
 
 def _blocks(file: BinaryIO) -> Iterator[bytes]:
-    magic = file.read(10)
+    suffix = real_type(file.read(10)).suffix
     file.seek(0)
-    unpacked = _decompressed(file, magic)
+    unpacked = _decompressed(file, suffix)
     try:
         while block := unpacked.read(_BLOCK_BYTES):
             yield block
@@ -97,25 +102,13 @@ def _blocks(file: BinaryIO) -> Iterator[bytes]:
         raise DataError(f"its compression is damaged ({error})") from error
 
 
-def _decompressed(file: BinaryIO, magic: bytes) -> BinaryIO:
-    """Dovecot's compressed files have no suffix. Libraries are imported on use, for a fast start."""
-    if magic.startswith(b"\x1f\x8b"):
-        import gzip
-
-        return cast(BinaryIO, gzip.open(file))
-    if magic.startswith(b"BZh") and magic.endswith(b"1AY&SY"):
-        import bz2
-
-        return cast(BinaryIO, bz2.open(file))
-    if magic.startswith(b"\xfd7zXZ\0"):
-        import lzma
-
-        return cast(BinaryIO, lzma.open(file))
-    if magic.startswith(b"\x28\xb5\x2f\xfd"):
-        import zstandard
+def _decompressed(file: BinaryIO, suffix: str) -> BinaryIO:
+    """Open a file by its real type, since Dovecot's compressed files have no suffix."""
+    if suffix == "zst":
+        import zstandard  # On use, for a fast start.
 
         return zstandard.ZstdDecompressor().stream_reader(file, read_across_frames=True)
-    return file
+    return cast(BinaryIO, _OPENERS[suffix](file)) if suffix in _OPENERS else file
 
 
 def _whole(blocks: Iterator[bytes]) -> bytes:
@@ -153,7 +146,7 @@ def _without_from_line(entry: bytes) -> tuple[bytes, str]:
 
 
 def _without_plist(content: bytes, length: int) -> bytes:
-    """An .emlx gives the message's length, which is wrong once a copy has changed the line ends."""
+    """Cut off an .emlx's trailer. The length that it gives is wrong once a copy has other line ends."""
     trailer = content.rfind(b"<?xml")
     if trailer >= 0 and b"<plist" in content[trailer:] and content.rstrip().endswith(b"</plist>"):
         return content[:trailer]

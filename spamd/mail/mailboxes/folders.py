@@ -16,11 +16,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import NoInputError
-from spamd.mail.mailboxes.opening import closed_after, open_entry, open_through_own_links, step_into
-from spamd.mail.mailboxes.roles import Kind, Role, role_of, thunderbird_roles
+from spamd.mail.mailboxes.opening import open_entry, open_through_own_links, step_into
+from spamd.mail.mailboxes.roles import FolderRole, MailClass, role_of, thunderbird_roles
+from spamd.safeio import closed_after
 from spamd.users import SITE, user_name
 
-Report = Callable[[str], None]
+Warn = Callable[[str], None]
 Opener = Callable[[str, int], int]
 
 _DEEPEST = 40
@@ -34,16 +35,18 @@ _HOUSEKEEPING = re.compile(
 
 
 class Walk(NamedTuple):
-    report: Report
-    kind: Kind | None = None  # What the mail is wanted as. Mail that its place shows to be other is left out,
-    left_out: Report | None = None  # and named here, or else in `report`.
+    report: Warn
+    kind: MailClass | None = (
+        None  # What the mail is wanted as. Mail that its place shows to be other is left out,
+    )
+    left_out: Warn | None = None  # and named here, or else in `report`.
     follow_own_links: bool = True  # Links in a Maildir are never followed.
     apart: Collection[str] = ()  # Real paths of mailboxes that hold another kind of mail.
 
     def leave_out(self, path: str, what: str) -> None:
         (self.left_out or self.report)(f"{path}: left out of the {_KINDS[self.kind]}: {what}")
 
-    def takes(self, path: str, real_parent: str, flagged: Role | None = None) -> bool:
+    def takes(self, path: str, real_parent: str, flagged: FolderRole | None = None) -> bool:
         if f"{real_parent}/{os.path.basename(path)}" in self.apart:
             return False
         if self.kind == "ham" and (role := flagged or role_of(path)):
@@ -83,13 +86,13 @@ def describe(path: str, error: Exception) -> str:
 
 
 def named_folders(path: Path, walk: Walk) -> Iterator[Folder]:
-    """The folders under a path that the user typed, and so vouches for."""
+    """Yield the folders under a path that the user typed, and so trusts."""
     with closed_after(os.open(path, os.O_RDONLY)) as descriptor:
         yield from _folders_under(str(path), descriptor, walk)
 
 
 def _folders_under(path: str, descriptor: int, walk: Walk) -> Iterator[Folder]:
-    """`descriptor` is the open path. A file comes as a folder that holds itself alone."""
+    """Yield the folders under an open path. A file comes as a folder that holds itself alone."""
     if stat.S_ISDIR(os.fstat(descriptor).st_mode):
         yield from _folders(path.rstrip("/"), descriptor, walk, ())
     else:
@@ -164,7 +167,7 @@ def _maildir_files(path: str, descriptor: int, walk: Walk) -> list[MailFile]:
 
 
 def matching_folders(pattern: Path, walk: Walk) -> Iterator[tuple[str, Folder]]:
-    """Each folder with its user. Raises NoInputError if the part before any wildcard cannot be opened.
+    """Yield each folder with its user. Raise NoInputError if the pattern's fixed start cannot be opened.
 
     Unlike a shell's glob, it names the folders that it may not enter.
     """

@@ -3,9 +3,9 @@
 import errno
 import os
 import stat
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import PurePath
+
+from spamd.safeio import closed_after
 
 _MOST_LINKS = 20
 # Without O_NONBLOCK, a named pipe would hold up the whole run.
@@ -23,20 +23,12 @@ def open_entry(name: str, folder: int) -> int:
 
 
 def step_into(name: str, folder: int) -> int:
-    """Like `open_entry`, for a folder that we only pass through and so need no right to list."""
+    """Open a folder that we only pass through, and so need no right to list, unless it is a link."""
     descriptor = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)
     if stat.S_ISLNK(os.fstat(descriptor).st_mode):
         os.close(descriptor)
         raise _not_followed()
     return descriptor
-
-
-@contextmanager
-def closed_after(descriptor: int) -> Iterator[int]:
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 def open_through_own_links(path: str, folder: int | None = None) -> int:
@@ -63,7 +55,8 @@ def open_through_own_links(path: str, folder: int | None = None) -> int:
 
 
 def _own_link_target(name: str, folder: int) -> str | None:
-    """None for what is no link. Owner and target come from one descriptor, so neither can be swapped."""
+    """Return a link's target, or None if it is no link."""
+    # Owner and target come from one descriptor, so neither can be swapped.
     with closed_after(os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=folder)) as entry:
         status = os.fstat(entry)
         if not stat.S_ISLNK(status.st_mode):

@@ -11,11 +11,11 @@ from typing import Literal
 from spamd.mail.headers import read_headers
 from spamd.mail.mailboxes.servers import dovecot_settings
 
-Role = Literal["Junk", "Trash", "Sent", "Drafts"]
-Kind = Literal["ham", "spam"]
+FolderRole = Literal["Junk", "Trash", "Sent", "Drafts"]
+MailClass = Literal["ham", "spam"]
 
 # As Thunderbird, Outlook, Apple Mail and Gmail have them. Drafts takes in all that has not been sent.
-_NAMES: dict[Role, str] = {
+_NAMES: dict[FolderRole, str] = {
     "Junk": """
         junk, junk mail, junk email, spam, spam mail, bulk mail, spamverdacht, unerwünscht, werbung,
         courrier indésirable, courriers indésirables, indésirable, indésirables, pourriel, pourriels,
@@ -62,17 +62,23 @@ _NAMES: dict[Role, str] = {
         المسودات, 下書き, 送信トレイ, 草稿, 草稿箱, 发件箱, 寄件匣, 임시 보관함, 보낼 편지함, ร่างจดหมาย,
         thư nháp, draf, ड्राफ़्ट""",
 }
-_THUNDERBIRD_FLAGS: dict[Role, int] = {"Junk": 0x40000000, "Trash": 0x100, "Sent": 0x200, "Drafts": 0x400C00}
-_SPECIAL_USES: dict[str, Role] = {f"\\{role}".lower(): role for role in _NAMES}
+_THUNDERBIRD_FLAGS: dict[FolderRole, int] = {
+    "Junk": 0x40000000,
+    "Trash": 0x100,
+    "Sent": 0x200,
+    "Drafts": 0x400C00,
+}
+_SPECIAL_USES: dict[str, FolderRole] = {f"\\{role}".lower(): role for role in _NAMES}
 # Thunderbird numbers a name that it has used before.
 _FILE_SUFFIXES = re.compile(r"(?:-\d)?(?:\.sbd|\.mbox|\.mbx|\.gz|\.bz2|\.xz|\.zst)*$", re.IGNORECASE)
 _IMAP_UTF7 = re.compile(r"&([A-Za-z0-9+,]+)-")
+# Takeout's headers come first.
 _TAKEOUT_OPENING = re.compile(rb"X-(?:GM-THRID|Gmail-Labels):", re.IGNORECASE)
 _GMAIL_LABEL = re.compile(r'"[^"]*"|[^,]+')
 
 
-def role_of(path: str, machine: Path = Path("/")) -> Role | None:
-    """A Maildir++ folder, such as `.Trash.2025`, has the role of any folder that it lies in."""
+def role_of(path: str, machine: Path = Path("/")) -> FolderRole | None:
+    """Return a folder's role. One of Maildir++, such as `.Trash.2025`, has that of a folder above it."""
     name = _FILE_SUFFIXES.sub("", path.rpartition("/")[2])
     levels = name.split(".") if name.startswith(".") else name.split(".")[-1:]
     roles = _roles(machine)
@@ -83,8 +89,8 @@ def is_junk_folder(name: str) -> bool:
     return role_of(name) == "Junk"
 
 
-def thunderbird_roles(folder: str) -> dict[str, Role]:
-    """By name, the mailboxes in a folder of a Thunderbird profile that it has flagged as special."""
+def thunderbird_roles(folder: str) -> dict[str, FolderRole]:
+    """Return by name the mailboxes in a folder of a Thunderbird profile that it has flagged as special."""
     for profile in Path(folder).parents:
         with suppress(OSError, ValueError, AttributeError, TypeError):
             if (cache := profile / "folderCache.json").is_file():
@@ -101,8 +107,8 @@ def thunderbird_roles(folder: str) -> dict[str, Role]:
     return {}
 
 
-def gmail_misfit(raw: bytes, path: str, kind: Kind) -> str | None:
-    """Why a message of a Google Takeout mbox is not of that kind. Takeout's headers come first."""
+def gmail_misfit(raw: bytes, path: str, kind: MailClass) -> str | None:
+    """Return why a message of a Google Takeout mbox is not of that kind, or None if it is."""
     if not _TAKEOUT_OPENING.match(raw):
         return None
     header = read_headers(raw)[0].text("x-gmail-labels")
@@ -116,7 +122,7 @@ def gmail_misfit(raw: bytes, path: str, kind: Kind) -> str | None:
 
 
 @functools.cache
-def _roles(machine: Path) -> dict[str, Role]:
+def _roles(machine: Path) -> dict[str, FolderRole]:
     roles = {_folded(name): role for role, names in _NAMES.items() for name in names.split(",")}
     for section, key, value in dovecot_settings(machine):
         if section.startswith("mailbox ") and key in ("special_use", "mailbox_special_use"):
@@ -128,7 +134,7 @@ def _roles(machine: Path) -> dict[str, Role]:
 
 
 def _folded(name: str) -> str:
-    """Without IMAP's encoding, case, accents, spaces and punctuation."""
+    """Return a name without IMAP's encoding, case, accents, spaces and punctuation."""
     name = _IMAP_UTF7.sub(
         lambda run: f"+{run[1].replace(',', '/')}-".encode().decode("utf-7", "replace"), name
     )

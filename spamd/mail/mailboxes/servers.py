@@ -22,7 +22,7 @@ class Setting(NamedTuple):
 
 
 def dovecot_settings(machine: Path, without: Path | None = None) -> Iterator[Setting]:
-    """In the order of reading, so the last one holds. `without` is an included file to pass over."""
+    """Yield the settings in order, so that the last one holds. `without` is a file to pass over."""
     main = machine / "etc/dovecot/dovecot.conf"
     files = [main] if os.path.exists(main) else _files(main.parent / "conf.d/*.conf")
     sections = [""]

@@ -33,7 +33,7 @@ class Crosstab(NamedTuple):
 
 
 def crosstab(data: Dataset, term: Term) -> Crosstab:
-    """Any value but 0 counts as yes."""
+    """Count the messages by class and by the term's value. Any value but 0 counts as yes."""
     cells = 2 * data.is_spam + (data.values(term) != 0)
     return Crosstab(*(int(cell) for cell in np.bincount(cells, data.counts, minlength=4)))
 

@@ -70,7 +70,7 @@ def term_name(term: Term) -> str:
 
 
 def make_dataset(predictors: Mapping[str, ArrayLike], is_spam: ArrayLike) -> Dataset:
-    """The order of rows and columns makes no difference. Counts of a yes/no signal become yes or no."""
+    """Make a dataset that no order of rows or columns changes. Counts of a yes/no signal become 0 or 1."""
     labels = np.asarray(is_spam, bool)
     spam = int(labels.sum())
     if min(spam, len(labels) - spam) < MIN_PER_CLASS:

@@ -106,7 +106,7 @@ def _forward(fitter: Fitter, chosen: ChosenModel, candidates: Sequence[Term]) ->
 
 
 def _with_interactions(fitter: Fitter, main_effects: Fit, candidates: Sequence[Term]) -> ChosenModel:
-    """Any two predictors may pair up, as in the published model, whose pair has no main effects."""
+    """Add products of any two predictors, as the published model has one without its main effects."""
     pairs = [first + second for first, second in combinations(candidates, 2)]
     fitter.refusals.update({pair: cause for pair in pairs if (cause := sparseness(fitter.data, pair))})
     usable = [pair for pair in pairs if pair not in fitter.refusals]

@@ -79,7 +79,7 @@ def fit_terms(data: Dataset, terms: Sequence[Term]) -> Fit:
 
 
 def _separated(signed_rows: Floats) -> bool:
-    """Konis's test: do some coefficients put no message on the wrong side, and some on the right side?"""
+    """Tell whether some coefficients put no message on the wrong side and some on the right (Konis)."""
     best = linprog(-signed_rows.sum(axis=0), -signed_rows, np.zeros(len(signed_rows)), bounds=(-1, 1))
     return bool(best.success and -best.fun > 1e-6)
 

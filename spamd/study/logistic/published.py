@@ -28,7 +28,7 @@ def available_terms(data: Dataset) -> list[Term]:
 
 
 def log_odds(data: Dataset) -> Floats:
-    """A signal that the data lacks counts as no."""
+    """Score each row by the published coefficients. A signal that the data lacks counts as no."""
     terms = available_terms(data)
     scores: Floats = data.design(terms) @ np.array([INTERCEPT, *(COEFFICIENTS[term] for term in terms)])
     return scores

@@ -26,7 +26,7 @@ def best_subsets(data: Dataset, terms: Sequence[Term]) -> list[Subset]:
     best = [Subset(-1.0, ())] * (len(terms) + 1)
 
     def search(required: list[int], optional: list[int]) -> None:
-        """Branch and bound: dropping a term never raises the statistic."""
+        """Search by branch and bound: dropping a term never raises the statistic."""
         members = required + optional
         inverse, with_class = np.linalg.inv(correlation[np.ix_(members, members)]), correlation[members, -1]
         slopes = inverse @ with_class
