@@ -113,7 +113,8 @@ def _print_row(label: str, text: str) -> None:
 
 
 def _print_decision(decision: Decision) -> None:
-    _print_row("Verdict", f"{decision.verdict} ({decision.action})")
+    is_mixed = any(outcome.action is not decision.action for outcome in decision.outcomes)
+    _print_row("Verdict", f"{decision.verdict} ({decision.action}){', the mildest outcome' * is_mixed}")
     if decision.log_odds is not None:
         _print_row("Score", f"{decision.log_odds:+.2f}, probability of spam {decision.probability:.4f}")
         _print_row("Tagged", f"above {decision.required:+.2f}")
