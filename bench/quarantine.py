@@ -10,9 +10,11 @@ import random
 import re
 import statistics
 import time
+from collections import Counter
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from datetime import date
 from io import BytesIO
 from pathlib import Path
 
@@ -37,7 +39,7 @@ from spamd.quarantine.spool import Holder
 from spamd.recipients import Directory
 from spamd.store import digests, held
 from spamd.store.database import reading, writing
-from spamd.store.decisions import add_decisions, add_search_keys
+from spamd.store.decisions import OutcomeCount, add_decisions, add_outcomes, add_search_keys
 
 USERS, SENDERS = 2000, 5000
 DECISIONS_A_MESSAGE = 10
@@ -100,6 +102,8 @@ def add_decision_rows(config: Config, count: int, since: float, until: float) ->
             with db.transaction():
                 add_decisions(db, [row for row, _ in rows])
                 add_search_keys(db, [(key, row) for row, keys in rows for key in keys])
+                days = Counter(str(date.fromtimestamp(row.time)) for row, _ in rows)
+                add_outcomes(db, [OutcomeCount(day, "example.org", "accept", days[day]) for day in days])
 
 
 def seconds(action: Callable[[], object]) -> float:

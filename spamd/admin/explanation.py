@@ -5,7 +5,6 @@ shown only held and refused mail, so only the sentences that such mail can get a
 """
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from spamd.admin.helpdesk import FoundRecipient
 from spamd.engine.decision import Decision
@@ -48,6 +47,7 @@ _VERDICTS = {
 _UNSCORED = "This message was delivered without being checked for spam."
 _FAULTS = {
     "SCORER_TIMEOUT": "The filter took too long over it, and mail is let through rather than kept waiting.",
+    "NO_MODEL": "The filter had not been trained yet.",
     "SPOOL_FAILED": "The filter could not write it to its disk, and mail is let through rather than lost.",
 }
 _OTHER_FAULT = "The filter had a fault at that moment, and mail is let through rather than lost."
@@ -188,9 +188,8 @@ def explain(recipient: FoundRecipient, decision: Decision | None) -> str:
     else:
         by_state = _HAPPENED[recipient.action]
         opening = [_(by_state.get(recipient.state, by_state[None]))]
-    causes, room = _causes(recipient, decision), _MOST_SENTENCES - len(opening)
-    why = [next(causes), *islice(_qualifiers(recipient), 1), *causes]
-    return " ".join(opening + why[:room])
+    first, *others = _causes(recipient, decision)
+    return " ".join([*opening, first, *_qualifiers(recipient), *others][:_MOST_SENTENCES])
 
 
 def _causes(recipient: FoundRecipient, decision: Decision | None) -> Iterator[str]:
@@ -217,8 +216,12 @@ def _causes(recipient: FoundRecipient, decision: Decision | None) -> Iterator[st
 
 def _qualifiers(recipient: FoundRecipient) -> Iterator[str]:
     reasons, action = recipient.reasons, recipient.verdict or recipient.action
+    if recipient.state == "recalled":
+        yield "Your mail administrator later found it to be spam, and moved it to your Junk folder."
     if action in ("accept", "tag"):
         yield from (text for code, text in QUALIFIERS.items() if code in reasons)
+    if "NO_MODEL" in reasons and action == "tag":
+        yield "Until the filter has learned this site's mail, it holds nothing for its score alone."
     if "FILES_UNREAD" in reasons:
         yield "Not all of its files could be listed, so it is taken to hold those that the rule names."
     if "STAFF_ONLY" in reasons and recipient.is_waiting:
@@ -235,7 +238,7 @@ def _signs_of_spam(recipient: FoundRecipient, decision: Decision | None) -> list
         if code in weights and (weights[code] > _WORTH_TELLING or code in _DANGERS)
     ]
     if (words := _weight_of_words(decision)) > _WORTH_TELLING:
-        found.append((False, words, N_("Its wording and make-up are typical of spam.")))
+        found.append((False, words, N_("Its wording and layout are typical of spam.")))
     found.sort(key=lambda sign: sign[:2], reverse=True)
     if sentences := list(dict.fromkeys(_(text) for *_rank, text in found)):
         return sentences
@@ -247,7 +250,7 @@ def _signs_of_spam(recipient: FoundRecipient, decision: Decision | None) -> list
 def _signs_of_real_mail(decision: Decision | None) -> list[str]:
     weights = decision.signals if decision else {}
     found = [(weights.get(code, 0), text) for code, text in REAL_SIGNS.items()]
-    found.append((_weight_of_words(decision), "Its wording and make-up are typical of real mail."))
+    found.append((_weight_of_words(decision), "Its wording and layout are typical of real mail."))
     sentences = dict.fromkeys(text for weight, text in sorted(found) if weight < -_WORTH_TELLING)
     return list(sentences) or ["Taken as a whole, it does not look like spam."]
 

@@ -1,4 +1,4 @@
-"""What a check of the doctor says."""
+"""What a health check finds, and how to mend it."""
 
 from typing import Literal, NamedTuple
 

@@ -4,7 +4,7 @@ The quarantine may keep a message for longer than the log keeps its decision, so
 """
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -23,8 +23,9 @@ from spamd.quarantine.index import Entry, Index, Selection
 from spamd.quarantine.owners import owner_named
 from spamd.quarantine.states import MESSAGE_STATES
 from spamd.recipients import Directory
-from spamd.store.database import reading
-from spamd.store.fates import copied_as, fates_of
+from spamd.store.database import Database, reading
+from spamd.store.fates import Fate, copied_as, fates_of
+from spamd.store.recalls import recall_times
 
 DONE = {"accept": "delivered", "tag": "delivered as spam", "quarantine": "held", "reject": "rejected"}
 _SINCE_THEN = {
@@ -32,6 +33,7 @@ _SINCE_THEN = {
     "releasing": ", may since have been delivered",
     "confirmed": ", since confirmed as spam",
     "gone": ", since deleted",
+    "recalled": ", since moved to Junk",
     "hold queue": " in the mail server's hold queue",
 }
 _ADVISED = {"accept": "not spam", "tag": "spam", "reject": "spam that may be refused"}
@@ -42,7 +44,7 @@ class FoundRecipient(Struct, frozen=True):
     address: str
     action: str
     # Of held or rejected mail: its last state in the quarantine, "gone" if it was deleted there unreviewed,
-    # or "hold queue". It is None if nothing is on record.
+    # or "hold queue". Of delivered mail: "recalled". It is None if nothing is on record.
     state: str | None
     log_odds: float | None
     required: float | None
@@ -66,11 +68,10 @@ class FoundRecipient(Struct, frozen=True):
     @property
     def summary(self) -> str:
         """What happened, in a few words."""
+        done = "delivered unchecked" if self.is_unscored else DONE[self.action]
         if "SPAMC" in self.reasons:
-            return "not checked" if self.is_unscored else f"reported as {_ADVISED[self.verdict or 'accept']}"
-        if self.is_unscored:
-            return "delivered unchecked"
-        return DONE[self.action] + _SINCE_THEN.get(self.state or "", "")
+            done = "not checked" if self.is_unscored else f"reported as {_ADVISED[self.verdict or 'accept']}"
+        return done + _SINCE_THEN.get(self.state or "", "")
 
 
 class Found(Struct, frozen=True):
@@ -159,20 +160,32 @@ def find_mail(config: Config, wanted: Search, like: LoggedDecision | None = None
 def found_in_log(config: Config, decisions: Iterable[LoggedDecision]) -> list[Found]:
     """Return these messages, each recipient with what has happened to their copy since."""
     found = list(map(_as_decided, decisions))
-    stopped = [mail for mail in found if any(map(_is_stopped, mail.recipients))]
-    states = Index(config).states(mail.id for mail in stopped)
-    with reading(config) as db:
-        for mail in stopped:
-            addresses = [plain_address(each.address) for each in mail.recipients]
-            fates = fates_of(db, mail.id, addresses)
-            for number, address in enumerate(addresses):
-                state, fate = states.get(mail.id, {}).get(address), fates.get(address)
-                if fate and state in (None, fate.state):
-                    state, changed = "gone" if fate.state == "deleted" else fate.state, _local(fate.time)
-                    mail.recipients[number] = replace(mail.recipients[number], state=state, changed=changed)
-                elif state:
-                    mail.recipients[number] = replace(mail.recipients[number], state=state)
-    return found
+    states = Index(config).states(mail.id for mail in found if any(map(_is_stopped, mail.recipients)))
+    with reading(config) as db, closing(Directory(config)) as directory:
+        return [
+            replace(mail, recipients=list(_since_then(db, directory, mail, states.get(mail.id, {}))))
+            for mail in found
+        ]
+
+
+def _since_then(
+    db: Database, directory: Directory, mail: Found, states: Mapping[str, str]
+) -> Iterator[FoundRecipient]:
+    """Yield each recipient in their present state. `states` are the quarantine's, which overrule a fate."""
+    fates = fates_of(db, mail.id, (plain_address(each.address) for each in mail.recipients))
+    recalled = recall_times(db, mail.id)
+    for recipient in mail.recipients:
+        address = plain_address(recipient.address)
+        state, fate = states.get(address), fates.get(address)
+        if recalled and not _is_stopped(recipient):
+            times = (recalled[user] for user in directory.owners(address) if user in recalled)
+            fate = next((Fate("recalled", time) for time in times), None)
+        if fate and state in (None, fate.state):
+            yield replace(
+                recipient, state="gone" if fate.state == "deleted" else fate.state, changed=_local(fate.time)
+            )
+        else:
+            yield replace(recipient, state=state or recipient.state)
 
 
 def as_recipient(outcome: Outcome, signals: Mapping[str, float], is_carried_out: bool) -> FoundRecipient:

@@ -105,7 +105,7 @@ def _hosts(config: Config) -> Iterator[str]:
 
 
 def _errors(figures: Figures) -> Iterator[str]:
-    """The figures that are closest to tomorrow's mail come first."""
+    """Yield the tables of errors, first the one that best predicts tomorrow's mail."""
     confusions, tables = figures.confusions(), {}
     live = "Live decisions against people's labels, and the folders of users who sort their mail"
     if "feedback" in confusions and figures.has_live_rates:

@@ -16,7 +16,7 @@ _LATENCY_BOUNDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0,
 
 
 class Counters:
-    """Plain numbers under one lock, since they are touched for every message."""
+    """Keeps plain numbers under one lock, which is cheaper for each message than prometheus_client's own."""
 
     def __init__(self, fault_causes: Iterable[str]) -> None:
         self._lock = threading.Lock()

@@ -48,7 +48,7 @@ _NAME_OF_ID = re.compile(r"^(?:message-id[:=]|id[=:\s]|.*queued as )\s*", re.IGN
 
 
 class Particulars(Struct, frozen=True, array_like=True):
-    """Which message a decision was about, as an MTA's log has it. Stored in this order."""
+    """Which message a decision was about, as an MTA's log has it. The fields are stored in this order."""
 
     sender: str = ""
     recipients: tuple[str, ...] = ()
@@ -75,7 +75,7 @@ class LoggedDecision(Struct, frozen=True, array_like=True):
 
 
 class Search(NamedTuple):
-    """What is empty is not asked for. A sender or a recipient may be a domain, with those below it."""
+    """An empty field sets no condition. A sender or a recipient may be a domain, with those below it."""
 
     sender: str = ""
     recipient: str = ""
@@ -117,10 +117,10 @@ def _store(config: Config, batch: Sequence[LoggedDecision]) -> None:
     with closing(Directory(config)) as directory:
         keys = [[*keys_of(each.particulars, directory), *map(hit_key, each.decision.rules)] for each in kept]
     rows = [row_of(each, each.particulars) for each in kept]
-    store_decisions(config, list(zip(rows, keys, strict=True)), count_outcomes(kept), _LOCK_SECONDS)
+    store_decisions(config, list(zip(rows, keys, strict=True)), _count_outcomes(kept), _LOCK_SECONDS)
 
 
-def count_outcomes(batch: Iterable[LoggedDecision]) -> list[OutcomeCount]:
+def _count_outcomes(batch: Iterable[LoggedDecision]) -> list[OutcomeCount]:
     counts = Counter(
         (
             str(date.fromtimestamp(logged.time)),
@@ -177,7 +177,7 @@ def logged_from(row: DecisionRow) -> LoggedDecision:
 
 
 def outcomes_of(logged: LoggedDecision) -> list[Outcome]:
-    """One for each recipient, also where a fault left the message without any."""
+    """Return an outcome for each recipient, also where a fault left the decision without any."""
     decision = logged.decision
     known = {outcome.recipient[:_LONGEST_FIELD]: outcome for outcome in decision.outcomes}
     common = Outcome("", Action(logged.taken), decision.log_odds, decision.required, decision.reasons)
@@ -188,7 +188,7 @@ def outcomes_of(logged: LoggedDecision) -> list[Outcome]:
 
 
 def keys_of(particulars: Particulars, directory: Directory) -> set[int]:
-    """All that a message can be found by."""
+    """Return every key that a message can be found by."""
     senders = [plain_address(each) for each in (particulars.sender, particulars.from_address) if each]
     recipients = list(map(plain_address, particulars.recipients))
     names = {
@@ -224,7 +224,7 @@ def _client_keys(client: str) -> tuple[int, ...]:
 
 
 def _ordered_key(address: IPv4Address | IPv6Address) -> int:
-    """This key is no hash, so that a network is a range of keys. Of IPv6 it holds the first 64 bits."""
+    """Return a key that keeps the order of addresses, so that a network is a range. Of IPv6, 64 bits fit."""
     return int(address) if address.version == 4 else (int(address) >> 64) - (1 << 63)
 
 
@@ -238,7 +238,7 @@ def _network_keys(network: IPv4Network | IPv6Network) -> Collection[int]:
 
 
 def _domains(addresses: Iterable[str]) -> list[str]:
-    """Each with the domains above it, short of the top level."""
+    """Return the domain of each address, and the domains above it short of the top level."""
     found = []
     for domain in set(map(domain_of, addresses)):
         labels = domain.split(".")
@@ -259,7 +259,7 @@ def bare_id(pasted: str) -> str:
 
 
 def search(config: Config, wanted: Search) -> list[LoggedDecision]:
-    """The newest first. A recipient who is a user stands for all their addresses."""
+    """Return the newest first. A recipient who is a user stands for all their addresses."""
     keys = wanted_keys(config, wanted)
     with reading(config) as db:
         rows = search_decisions(db, keys, wanted.since, wanted.before, wanted.most)

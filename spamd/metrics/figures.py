@@ -55,7 +55,7 @@ class Figures(NamedTuple):
     training: Training | None
     quarantine: Storage | None
     problems: dict[str, str]
-    # Those that are frozen, or have raised an alert.
+    # The logins that are frozen, or have raised an alert.
     logins: list[Report] | None = None
     campaigns: Sequence[Campaign] = ()
 
@@ -65,7 +65,7 @@ class Figures(NamedTuple):
         return bool(self.live and self.live.standings["assumed"])
 
     def confusions(self) -> dict[str, dict[int, Confusion]]:
-        """By source and λ. A source with no mail behind it is left out."""
+        """Return the errors by source and λ. A source with no mail behind it is left out."""
         holdout = {
             int(row.cost): Confusion(row.ham, row.spam, row.blocked_ham, row.passed_spam)
             for row in (self.manifest.holdout if self.manifest else ())

@@ -30,7 +30,7 @@ link_keys: Memo[str, int] = Memo(partial(search_key, "link"), size=2048, longest
 
 
 class Fingerprint(Struct, frozen=True, array_like=True):
-    """Stored in this order."""
+    """The fields are stored in this order."""
 
     # It is empty if the message has too few words to compare.
     sketch: bytes = b""

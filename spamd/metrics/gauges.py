@@ -29,7 +29,7 @@ def gauges_by(
 
 
 def stored_gauges(figures: Figures, now: float, for_site: bool = True) -> Gauges:
-    """Of hosts that share a database, only one gives those of the whole site."""
+    """Yield this host's gauges, and with `for_site` those of the whole site, which only one host gives."""
     readable = {source: source not in figures.problems for source in SOURCES}
     yield gauges_by(["part"], "state_readable", "Whether this part of the state can be read.", readable)
     if figures.manifest:

@@ -1,4 +1,4 @@
-"""Live decisions against what people said of them later, over a rolling window."""
+"""Compares the daemon's decisions with the labels that people gave later, over a rolling window."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,16 +9,15 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.policy.costs import COSTS, Confusion
 from spamd.store.database import reading
-from spamd.store.decisions import BAND_ODDS, Tally, last_decision_time, tally_decisions
+from spamd.store.decisions import BAND_ODDS, UNSCORED, Tally, last_decision_time, tally_decisions
 
 # A locked database must not make a scrape time out, which would look like a daemon that is down.
 LOCK_SECONDS = 0.5
 _RECENT = 3 * DAY
 _USUAL_COST = 9
 
-# Score bands, as odds. Every λ is an edge, so that the bands also say what was blocked.
-_ODDS = list(BAND_ODDS)
-_BOUNDS = ["0", *(f"{odds / (1 + odds):.3g}" for odds in _ODDS), "1"]
+# Every λ is the edge of a band of scores, so the bands also say what was blocked.
+_BOUNDS = ["0", *(f"{odds / (1 + odds):.3g}" for odds in BAND_ODDS), "1"]
 BANDS = tuple(f"{low}-{high}" for low, high in pairwise(_BOUNDS))
 
 # labelled: a person said what it is. assumed: one who sorts their mail left it, or a correspondent sent it.
@@ -44,10 +43,10 @@ def read_live(config: Config, now: float) -> Live:
     for tally in tallies:
         standings[_standing(tally)] += tally.messages
         taken[tally.taken] += tally.messages
-        if tally.band is not None:
+        if tally.band != UNSCORED:
             bands[BANDS[tally.band]] += tally.messages
     scored = sum(bands.values())
-    guarded = sum(tally.messages for tally in tallies if tally.guarded and tally.band is not None)
+    guarded = sum(tally.messages for tally in tallies if tally.guarded and tally.band != UNSCORED)
     guarded_share = guarded / scored if scored else None
     return Live(confusions_of(tallies), standings, bands, taken, guarded_share, last_message)
 
@@ -68,7 +67,7 @@ def confusions_of(tallies: Iterable[Tally]) -> dict[int, Confusion]:
 
 
 def _standing(tally: Tally) -> str:
-    if tally.band is None:
+    if tally.band == UNSCORED:
         return "unscored"
     if tally.standing == "labelled":
         return "labelled"
@@ -82,8 +81,7 @@ def _standing(tally: Tally) -> str:
 def _confusion(judged: Sequence[Tally], cost: int) -> Confusion:
     counts = Counter[tuple[str | None, bool]]()
     for tally in judged:
-        blocked = tally.band is not None and tally.band > _ODDS.index(cost)
-        counts[tally.label, blocked] += tally.messages
+        counts[tally.label, tally.band > BAND_ODDS.index(cost)] += tally.messages
     return Confusion(
         ham=counts["ham", False] + counts["ham", True],
         spam=counts["spam", False] + counts["spam", True],

@@ -1,4 +1,4 @@
-"""The one object that the daemon tells what happened. It keeps the decision log and serves /metrics."""
+"""Takes the daemon's events, keeps the decision log, and serves /metrics."""
 
 import threading
 import time
@@ -95,7 +95,7 @@ class Monitor:
             self._server = None
 
     def collect(self) -> Iterator[Metric]:
-        """Called by prometheus_client at each scrape."""
+        """Yield every metric. prometheus_client calls this at each scrape."""
         yield from self._counters.families()
         if self._dns:
             yield from dns_families(self._dns)

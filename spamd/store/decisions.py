@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date
 from hashlib import blake2b
 from itertools import product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from spamd.store.database import Database
 
@@ -23,9 +23,9 @@ _EDGES = tuple(map(math.log, BAND_ODDS))
 _BANDS = " ".join(f"WHEN log_odds <= {edge!r} THEN {band}" for band, edge in enumerate(_EDGES))
 FAR_FUTURE = 2.0**40
 UNSCORED = -1
-BAND = f"CASE WHEN log_odds IS NULL THEN {UNSCORED} {_BANDS} ELSE {len(_EDGES)} END"
+_BAND = f"CASE WHEN log_odds IS NULL THEN {UNSCORED} {_BANDS} ELSE {len(_EDGES)} END"
 _HOUR, _DAY = 3600, 86400
-# So that the first pruning after a shorter retention time does not keep the database locked.
+# The first pruning after a shorter retention time must not keep the database locked.
 _PRUNED_AT_ONCE = 5000
 _KEYS_A_ROW = 20
 _COLUMNS = "id, time, identity, taken, verdict, log_odds, guarded, details, particulars"
@@ -47,13 +47,14 @@ class DecisionRow(NamedTuple):
 class Tally(NamedTuple):
     """How many decisions are alike in all that the live figures ask."""
 
-    band: int | None  # How many of BAND_ODDS the score is above; None without a score.
+    day: int  # Whole days since the first hour that was asked for.
+    band: int  # How many of BAND_ODDS the score is above, or UNSCORED.
     taken: str
     verdict: str
     guarded: bool
-    label: str | None  # If a person stands behind one.
-    standing: str | None  # That label's.
     settled: bool
+    label: str | None  # Only a label that a person stands behind.
+    standing: str | None
     messages: int
 
 
@@ -113,7 +114,7 @@ def add_search_keys(db: Database, keys: Iterable[tuple[int, DecisionRow]]) -> No
 
 
 def add_new_decisions(db: Database, decisions: Sequence[tuple[DecisionRow, list[int]]]) -> None:
-    """Each with its search keys. None of them may be in the log yet."""
+    """Add decisions, each with its search keys. None of them may be in the log yet."""
     add_decisions(db, [row for row, _ in decisions])
     db.load(
         "decision_keys",
@@ -138,7 +139,7 @@ def drop_search_keys(db: Database, keys: Collection[int]) -> None:
 
 
 def prune_decisions(db: Database, before: float) -> bool:
-    """The oldest of those before this time. True if there may be more."""
+    """Delete the oldest of all that is from before this time. Return whether there may be more."""
     query = "SELECT time FROM decisions WHERE time < %s ORDER BY time LIMIT 1 OFFSET %s"
     last_row = db.execute(query, (before, _PRUNED_AT_ONCE)).fetchone()
     db.execute(f"DELETE FROM decisions WHERE time {'<=' if last_row else '<'} %s", last_row or (before,))
@@ -162,13 +163,13 @@ def decision_by_id(db: Database, message_id: str) -> DecisionRow | None:
 
 
 def decisions_by_identity(db: Database, identity: bytes, most: int = 100) -> list[DecisionRow]:
-    """The newest first. One message has several if it came in several transactions."""
+    """Return the newest first. One message has several if it came in several transactions."""
     query = f"SELECT {_COLUMNS} FROM decisions WHERE identity = %s ORDER BY time DESC LIMIT %s"
     return [DecisionRow(*row) for row in db.execute(query, (identity, most))]
 
 
 def decisions_after(db: Database, after: tuple[float, str], most: int) -> list[DecisionRow]:
-    """In order of time and id, for those who read them all, a few at a time."""
+    """Return the next decisions in order of time and id."""
     query = f"SELECT {_COLUMNS} FROM decisions WHERE (time, id) > (%s, %s) ORDER BY time, id LIMIT %s"
     return [DecisionRow(*row) for row in db.execute(query, (*after, most))]
 
@@ -176,7 +177,7 @@ def decisions_after(db: Database, after: tuple[float, str], most: int) -> list[D
 def search_decisions(
     db: Database, wanted: Sequence[Collection[int]], since: float, before: float, most: int
 ) -> list[DecisionRow]:
-    """Those that have one key out of each collection, the newest first."""
+    """Return those that have one key out of each collection, the newest first."""
     if not wanted:
         query = f"SELECT {_COLUMNS} FROM decisions WHERE time >= %s AND time < %s ORDER BY time DESC LIMIT %s"
         return [DecisionRow(*row) for row in db.execute(query, (since, before, most))]
@@ -189,7 +190,7 @@ def search_decisions(
 
 
 def days_with_keys(db: Database, since: float, before: float) -> Iterator[int]:
-    """The newest comes first."""
+    """Yield the days that have any search key, the newest first."""
     day = before // _DAY + 1
     query = "SELECT max(day) FROM decision_keys WHERE day < %s"
     while (day := db.execute(query, (day,)).fetchone()[0]) is not None and day >= since // _DAY:
@@ -219,10 +220,8 @@ def _search_day(
         return f"FROM decision_keys WHERE day = {day:d} AND {_key_among(keys)}"
 
     def size(keys: Collection[int]) -> int:
-        count: int = db.execute(f"SELECT count(*) FROM (SELECT 1 {rows(keys)} LIMIT 5000) AS few").fetchone()[
-            0
-        ]
-        return count
+        query = f"SELECT count(*) FROM (SELECT 1 {rows(keys)} LIMIT 5000) AS few"
+        return int(db.execute(query).fetchone()[0])
 
     rarest, *others = sorted(wanted, key=size) if len(wanted) > 1 else wanted
     also = "".join(
@@ -239,41 +238,30 @@ def last_decision_time(db: Database) -> float | None:
 
 
 def tally_decisions(db: Database, since: float, settled_by: float) -> list[Tally]:
-    """Whole hours come from their totals. Only the two hours that are cut, and labelled mail, are read."""
+    """Count the decisions since a time, by their kind.
+
+    Whole hours come from their totals. Only the two hours that are cut, and labelled mail, are read.
+    """
     first_hour, cut_hour = int(since // _HOUR), int(settled_by // _HOUR)
-    counts = Counter[tuple[int, str, str, int, int]]()
-    query = """SELECT band, taken, verdict, guarded, CASE WHEN hour < %s THEN 1 ELSE 0 END, sum(messages)
-               FROM decision_counts WHERE hour > %s AND hour <> %s GROUP BY 1, 2, 3, 4, 5"""
+    query = f"""SELECT (hour - {first_hour:d}) / 24, band, taken, verdict, guarded,
+                       CASE WHEN hour < %s THEN 1 ELSE 0 END, sum(messages)
+                FROM decision_counts WHERE hour > %s AND hour <> %s GROUP BY 1, 2, 3, 4, 5, 6"""
     totals = db.execute(query, (cut_hour, first_hour, cut_hour)).fetchall()
-    kind = f"{BAND}, taken, verdict, guarded, CASE WHEN time <= %s THEN 1 ELSE 0 END"
+    kind = f"""(CAST(floor(time / {_HOUR}) AS INTEGER) - {first_hour:d}) / 24, {_BAND},
+               taken, verdict, guarded, CASE WHEN time <= %s THEN 1 ELSE 0 END"""
+    query = f"SELECT {kind}, count(*) FROM decisions WHERE time >= %s AND time < %s GROUP BY 1, 2, 3, 4, 5, 6"
     for hour in {first_hour, cut_hour}:
-        query = (
-            f"SELECT {kind}, count(*) FROM decisions WHERE time >= %s AND time < %s GROUP BY 1, 2, 3, 4, 5"
-        )
         totals += db.execute(query, (settled_by, max(since, hour * _HOUR), (hour + 1) * _HOUR))
+    counts = Counter[tuple[Any, ...]]()
     for *alike, messages in totals:
-        counts[tuple(alike)] += messages
+        counts[(*alike, None, None)] += messages
 
     # In order, each page of the index is read once. The limit keeps the planner from dropping that order.
     query = f"""SELECT {kind}, label, standing, count(*)
                 FROM (SELECT identity, label, standing FROM labels ORDER BY 1 LIMIT {1 << 62}) AS said
                 CROSS JOIN decisions WHERE decisions.identity = said.identity AND time >= %s
-                GROUP BY 1, 2, 3, 4, 5, 6, 7"""
-    found = []
+                GROUP BY 1, 2, 3, 4, 5, 6, 7, 8"""
     for *alike, label, standing, messages in db.execute(query, (settled_by, since)):
-        counts[tuple(alike)] -= messages
-        found.append((*alike, label, standing, messages))
-    found += [(*alike, None, None, messages) for alike, messages in counts.items() if messages > 0]
-    return [
-        Tally(
-            None if band == UNSCORED else band,
-            taken,
-            verdict,
-            bool(guarded),
-            label,
-            standing,
-            bool(settled),
-            count,
-        )
-        for band, taken, verdict, guarded, settled, label, standing, count in found
-    ]
+        counts[(*alike, None, None)] -= messages
+        counts[(*alike, label, standing)] += messages
+    return [Tally._make((*alike, messages)) for alike, messages in (+counts).items()]

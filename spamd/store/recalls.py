@@ -40,6 +40,12 @@ def campaign_that_took(db: Database, decision_id: str) -> str | None:
     return row[0] if row else None
 
 
+def recall_times(db: Database, decision_id: str) -> dict[str, float]:
+    """Return when this message was moved to Junk, for each user whose copy was."""
+    query = """SELECT "user", time FROM recalled_copies WHERE id = %s AND state = 'moved'"""
+    return dict(db.execute(query, (decision_id,)))
+
+
 def is_recalled(db: Database, identity: bytes) -> bool:
     query = "SELECT 1 FROM decisions JOIN recalled_copies USING (id) WHERE identity = %s AND state = 'moved'"
     return db.execute(f"{query} LIMIT 1", (identity,)).fetchone() is not None

@@ -31,10 +31,10 @@ _FLAGS = {
 
 class Sender(NamedTuple):
     name: str
-    address: str  # With its domain in punycode, which shows up a look-alike.
+    address: str  # Its domain is in punycode, which shows up a look-alike.
     standing: Literal["proven", "unproven", "forged", "poses as ours"]
-    entry: str | None  # For a list: this one address and no more.
-    reply_to: str  # Only if it is another.
+    entry: str | None  # The list entry that names this address and no other.
+    reply_to: str  # The domain of Reply-To, if it is not the sender's.
     envelope: str
     host: str
 
@@ -89,7 +89,7 @@ def sender_of(config: Config, message: HeldMessage) -> Sender:
 
 
 def _entry_for(address: str) -> str | None:
-    """A sender may call itself *@example.org, which on a list would be everyone there."""
+    """Return the list entry for this address alone. A sender that calls itself *@x.org has none."""
     try:
         return address if address.find("@") > 0 and parsed_entry(address) == address else None
     except UsageError:

@@ -20,8 +20,7 @@ from spamd.model import Model
 from spamd.model.folder import ModelFolder
 from spamd.policy.costs import COSTS, Confusion
 from spamd.store.database import reading
-from spamd.store.decisions import Tally, outcomes_by_day
-from spamd.store.trend import tally_by_day
+from spamd.store.decisions import Tally, outcomes_by_day, tally_decisions
 from spamd.web.access import LOCK_SECONDS
 
 _MOST_DAYS = 90
@@ -130,15 +129,12 @@ def read_overview(config: Config, now: float) -> Overview:
         config, lambda: model.manifest.version if (model := active_model(config)) else None, now
     )
     days = _days(config, now)
-    tallies: dict[int, list[Tally]] = {}
+    tallies: list[Tally] = []
     # The figures have met the same fault, and name it.
     with suppress(DataError, TemporaryError), reading(config, LOCK_SECONDS) as db:
-        tallies = tally_by_day(db, int(datetime(*days[0].timetuple()[:3]).timestamp() // 3600))
-    cost = tagging_cost(config)
-    settled = range(len(days) - math.ceil(config.metrics.grace_days))
-    weeks = {
-        day: [t for each in range(day - _WEEK + 1, day + 1) for t in tallies.get(each, ())] for day in settled
-    }
+        tallies = tally_decisions(db, datetime.combine(days[0], datetime.min.time()).timestamp(), now)
+    cost, settled = tagging_cost(config), range(len(days) - math.ceil(config.metrics.grace_days))
+    weeks = {day: [each for each in tallies if day - _WEEK < each.day <= day] for day in settled}
     live = _points({day: confusions_of(week)[cost] for day, week in weeks.items()}, cost)
     tested = _points(dict(_held_out(config, days, cost)), cost)
     return Overview(now, figures, cost, live, tested)

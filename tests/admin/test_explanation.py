@@ -33,6 +33,7 @@ def told(action, state=None, reasons="", log_odds=5.0, words=0.0, signals=None, 
             told("accept", None, "ALLOW_LIST", entry="*.top", entry_domain="@example.org"),
             ("as normal mail", "matches *.top on the list of allowed senders for example.org"),
         ),
+        (told("accept", "recalled", log_odds=-2), ("as normal mail", "does not look like", "later found")),
         (told("accept", None, "RULE:bank"), ("as normal mail", "rule bank")),
         (told("accept", None, "SPLIT_FAILED", words=9), ("as normal", "typical of spam", "milder outcome")),
         (
@@ -85,7 +86,7 @@ def test_every_reason_that_changes_an_outcome_changes_its_explanation():
         return any(told(*case, code) != told(*case) for case in cases)
 
     # These come with another code or an outcome of their own, or say only how the score was made.
-    others = {"OWN_LIST", "SHADOW", "SPAMC", "REJECT_ADVISED", "NO_MODEL", "EXCERPT", "USER_SPAM", "USER_HAM"}
+    others = {"OWN_LIST", "SHADOW", "SPAMC", "REJECT_ADVISED", "EXCERPT", "USER_SPAM", "USER_HAM"}
     faults = {code for code, text in REASONS.items() if text.startswith("not scored")}
     assert [
         code for code in REASONS.keys() - SIGNAL_REASONS.keys() - others - faults if not differs(code)

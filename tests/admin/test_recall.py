@@ -104,6 +104,7 @@ def test_only_true_copies_are_taken_and_one_users_fault_stops_no_other(as_root, 
         locked.chmod(0o700)
         assert "Moved 1 copy" in learner.ctl("recall", "a1", "--apply")
         assert [len(dovecot.subjects(user, "INBOX")) for user in (ANN, BOB, CY, "dan")] == [1, 0, 0, 1]
+        assert learner.ctl("find").count("since moved to Junk") == 3
         with dovecot.session(ANN) as imap:
             imap.select("INBOX")
             assert b"Our real letter" in imap.fetch("1", "(BODY.PEEK[])")[1][0][1]

@@ -5,8 +5,10 @@ import shutil
 import sqlite3
 import threading
 import time
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from datetime import date
 from io import BytesIO
 
 import pytest
@@ -38,6 +40,7 @@ from spamd.quarantine.upkeep import Upkeep
 from spamd.store import postgres as client
 from spamd.store import recalls
 from spamd.store.database import FORMAT_VERSION, Reader, copy_folder, database_path, reading, writing
+from spamd.store.decisions import outcomes_by_day
 from spamd.store.directory import Ownership, TableFacts, change_directory, set_table_facts
 from spamd.store.history import among_sent, first_sent
 from spamd.store.logins import standings, tallies_of
@@ -181,6 +184,7 @@ def test_format_8_keeps_its_rules_logins_campaigns_and_recalls_also_through_a_mo
             campaign = recalls.campaign_that_took(db, first.id)
             assert [row.mailbox for row in recalls.noted_copies(db, campaign, "moved")] == ["INBOX"] * 2
             assert recalls.delete_labels(db, campaign) == 2
+            assert sum(outcomes_by_day(db, date.min).values(), Counter()) == {"accept": 2}
 
 
 def test_a_new_host_knows_the_aliases_before_it_says_whose_mail_is_whose(one, two):

@@ -98,7 +98,7 @@ def test_the_hourly_totals_agree_with_the_rows(config):
     for _ in range(30):
         since, settled_by = sorted(NOW - chance.uniform(-100, 21_000) for _ in range(2))
         expected = Counter(
-            (None if score is None else sum(score > edge for edge in edges), time <= settled_by)
+            (decisions.UNSCORED if score is None else sum(score > edge for edge in edges), time <= settled_by)
             for time, score in rows
             if time >= since
         )
@@ -117,5 +117,5 @@ def test_rows_of_format_1_are_still_found_and_counted(site):
     assert "delivered as spam; its addresses are not recorded" in site.ctl("find").stdout
     with reading(site.state_dir) as db:
         assert decisions.tally_decisions(db, NOW - DAY, NOW + DAY) == [
-            (5, "tag", "spam", False, None, None, True, 1)
+            (1, 5, "tag", "spam", False, True, None, None, 1)
         ]

@@ -3,32 +3,37 @@
 import math
 import re
 from concurrent.futures import ThreadPoolExecutor
+from datetime import date
 
 import pytest
 
 from harness import CHECKOUT
-from spamd.config import Config
+from spamd.config import Config, load_config
 from spamd.errors import TemporaryError
 from spamd.store import (
     decisions,
     digests,
     directory,
     events,
+    fates,
     held,
     history,
     lists,
     messages,
+    outages,
     runs,
     scans,
     web,
 )
+from spamd.store import postgres as client
 from spamd.store.database import reading, writing
-from spamd.store.decisions import DecisionRow
+from spamd.store.decisions import DecisionRow, OutcomeCount
 from spamd.store.erasure import purge_deleted
 from spamd.store.events import Authority, LabelEvent, Reason
+from spamd.store.fates import Fate
 from spamd.store.held import MessageRow, NewMessage, RecipientRow, ReviewRow, Selection
 from spamd.store.lists import ListEntry
-from spamd.store.trend import tally_by_day
+from spamd.store.outages import Outage
 
 DAY = 86400
 
@@ -181,18 +186,50 @@ def test_the_decision_log(db):
     assert decisions.search_decisions(db, [[1], [-1, -2]], 0, decisions.FAR_FUTURE, 9) == [rows[1], rows[0]]
     assert decisions.decisions_after(db, (-math.inf, ""), 1) == rows[:1]
     tallies = decisions.tally_decisions(db, 0, 4 * DAY)
-    assert {(each.label, each.settled, each.messages) for each in tallies} == {
-        ("ham", True, 1),
-        (None, True, 1),
-        (None, False, 1),
+    assert {(each.day, each.label, each.settled, each.messages) for each in tallies} == {
+        (2, "ham", True, 1),
+        (3, None, True, 1),
+        (5, None, False, 1),
     }
-    days = {
-        day: [(each.label, each.messages) for each in alike] for day, alike in tally_by_day(db, 0).items()
-    }
-    assert days == {2: [("ham", 1)], 3: [(None, 1)], 5: [(None, 1)]}
     assert {type(each.messages) for each in tallies} == {int}
     assert not decisions.prune_decisions(db, 4 * DAY)
     assert decisions.search_decisions(db, [[1]], 0, decisions.FAR_FUTURE, 9) == rows[2:]
+
+
+def test_outcomes_fates_and_outages_are_pruned_with_the_log(db):
+    for number, moment in enumerate((2 * DAY, 6 * DAY)):
+        count = OutcomeCount(str(date.fromtimestamp(moment)), "example.org", "tag", 2)
+        decisions.add_outcomes(db, [count, count, count._replace(domain="example.com")])
+        fates.record_fates(db, "0a", [(f"{number}@x", Fate("released", moment))])
+        fates.record_fates(db, "0a", [(f"{number}@x", Fate("released", 9 * DAY))])
+        fates.record_copy(db, f"0{number}", ["4F2A"], moment)
+        outages.add_outage(db, Outage("mx", moment - 60, moment))
+    decisions.prune_decisions(db, 4 * DAY)
+    for domain, recipients in (("", 6), ("example.org", 4)):
+        assert decisions.outcomes_by_day(db, date.min, domain) == {
+            date.fromtimestamp(6 * DAY): {"tag": recipients}
+        }
+    assert fates.fates_of(db, "0a", ["0@x", "1@x"]) == {"1@x": ("released", 6 * DAY)}
+    assert fates.copied_as(db, "4f2a") == ["01"]
+    assert [each.ended for each in outages.outages_between(db, 0, 9 * DAY)] == [6 * DAY]
+    fates.erase_fates(db, ["1@x"])
+    assert fates.fates_of(db, "0a", ["1@x"]) == {}
+
+
+def test_a_shared_database_of_format_8_keeps_its_counts_and_digests(site, postgres, monkeypatch):
+    site.configure(database=postgres.empty_database())
+    config, noon = load_config(site.config_path), 10.5 * DAY
+    with monkeypatch.context() as earlier:
+        earlier.setattr(client, "MIGRATIONS", [each for each in client.MIGRATIONS if each.name < "0009"])
+        earlier.setattr(client, "FORMAT_VERSION", 8)
+        with writing(config) as db:
+            decisions.add_decisions(db, [DecisionRow("a", noon, b"a", "tag", "spam", 3.0, False, b"")])
+            db.execute("INSERT INTO digest_users VALUES ('ann', 'weekly', 7)")
+    # Another process has no connection yet.
+    site.ctl("rule", "list")
+    with reading(config) as db:
+        assert list(decisions.outcomes_by_day(db, date.min).values()) == [{"tag": 1}]
+        assert digests.subscription_of(db, "ann") == ("weekly", 7, "")
 
 
 def test_the_index_of_held_mail_and_digests(db):

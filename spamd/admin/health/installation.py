@@ -141,7 +141,7 @@ def _schedule(machine: Machine) -> Finding:
 
 
 def check_folders(config: Config) -> Iterator[Finding]:
-    """Cron cannot say this: before a user's first move, a missing Junk folder is no news."""
+    """Report patterns that match no mail. Training is silent on them, since a Junk folder may come later."""
     for pattern in chain(*training_mailboxes(config.training)):
         problems: list[str] = []
         try:
@@ -167,7 +167,7 @@ def check_unread_folders(machine: Machine, config: Config) -> Iterator[Finding]:
             else:
                 fix = "Under `training` in the config, set `find_mailboxes_under: /`, or list the folders."
             yield warning(f"Training has no folder of {what} to learn from, and a model needs some.", fix)
-    # Only of the users who are learned from: the admin may have left others out on purpose.
+    # Only users whose inbox is read count, since the admin may have left others out on purpose.
     inboxes, known = set(matches(listed.ham)), set(matches(listed.spam))
     for pattern in found.spam if listed.spam else ():
         if any(path.parent in inboxes and path not in known for path in matches([pattern])):

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import starmap
 
 from spamd.admin.findings import Finding, fault, fine, warning
 from spamd.admin.health.subject import Subject
@@ -10,7 +9,7 @@ from spamd.admin.setup.services import TIMER
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import SpamdError
-from spamd.metrics.figures import Figures, costs_in_use
+from spamd.metrics.figures import costs_in_use
 from spamd.metrics.live import LOCK_SECONDS, recent_misses
 from spamd.store.database import reading
 from spamd.store.runs import knows_model
@@ -55,10 +54,20 @@ def check_model(site: Subject) -> Iterator[Finding]:
         yield fine(f"Model {version} can be read, and its newest label is {days:.0f} days old.")
 
 
-def check_learning(site: Subject) -> Iterator[Finding]:
-    yield from starmap(warning, learning_problems(site.config, site.figures))
-    if site.figures.has_live_rates:
-        missed, spam = recent_misses(site.config, site.now)
+def check_mistakes(site: Subject) -> Iterator[Finding]:
+    config, figures = site.config, site.figures
+    source = "feedback" if figures.has_live_rates else "holdout"
+    for cost, row in figures.confusions().get(source, {}).items():
+        tcr = row.tcr(cost)
+        if cost in costs_in_use(config) and row.spam >= _FEWEST_SPAM and tcr is not None and tcr < 1:
+            yield warning(
+                "The filter's mistakes cost more than having no filter would: it caught "
+                f"{row.blocked_ham:,} of {row.ham:,} real messages and missed {row.passed_spam:,} of "
+                f"{row.spam:,} spams, if one real message is worth {cost:,} spams (TCR {tcr:.2f}, {source}).",
+                "Look for wrong labels, or run `spamdctl eval` to choose a milder profile.",
+            )
+    if figures.has_live_rates:
+        missed, spam = recent_misses(config, site.now)
         if spam >= _FEWEST_SPAM and 2 * missed > spam:
             yield warning(
                 f"The model has lately missed {missed:,} of the {spam:,} spams of users who sort their mail.",
@@ -66,29 +75,18 @@ def check_learning(site: Subject) -> Iterator[Finding]:
             )
 
 
-def learning_problems(config: Config, figures: Figures) -> Iterator[tuple[str, str]]:
-    """Yield what is wrong with the labels or with the model's errors, each with what to do about it."""
-    training, source = figures.training, "feedback" if figures.has_live_rates else "holdout"
-    for cost, row in figures.confusions().get(source, {}).items():
-        tcr = row.tcr(cost)
-        if cost in costs_in_use(config) and row.spam >= _FEWEST_SPAM and tcr is not None and tcr < 1:
-            yield (
-                "The filter's mistakes cost more than having no filter would: it caught "
-                f"{row.blocked_ham:,} of {row.ham:,} real messages and missed {row.passed_spam:,} of "
-                f"{row.spam:,} spams, if one real message is worth {cost:,} spams (TCR {tcr:.2f}, {source}).",
-                "Look for wrong labels, or run `spamdctl eval` to choose a milder profile.",
-            )
-    if training is None:
+def check_labels(site: Subject) -> Iterator[Finding]:
+    if (training := site.figures.training) is None:
         return
     if training.pending:
-        yield (
+        yield warning(
             f"{training.pending:,} labels are pending review.",
             "See spamdctl labels list, then labels accept or discard.",
         )
     # A quiet run follows a bad one, so the last run alone would soon hide this.
-    gated, active = training.gated, figures.manifest
+    gated, active = training.gated, site.figures.manifest
     if gated and gated.gate == "refused" and active and active.created < gated.started:
-        yield (
+        yield warning(
             f"The gate refused model {gated.version}, so the one before it stays in use: {gated.reason}.",
             "Undo the bad labels (spamdctl labels), or overrule the gate (spamdctl model activate).",
         )
@@ -123,7 +121,7 @@ def check_last_training(site: Subject) -> Iterator[Finding]:
 
 
 def _is_orphaned(config: Config, version: str) -> bool:
-    """Tell whether the database knows nothing of this model. One that cannot be read is named elsewhere."""
+    """Return whether the database knows nothing of this model. Another check reports an unreadable one."""
     with suppress(SpamdError), reading(config, LOCK_SECONDS) as db:
         return not knows_model(db, version)
     return False

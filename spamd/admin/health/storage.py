@@ -55,7 +55,7 @@ def check_quarantine(site: Subject) -> Iterator[Finding]:
 
 
 def check_clock(site: Subject) -> Iterator[Finding]:
-    if has_database(site.config):
+    if has_database(site.config) and "decisions" not in site.figures.problems:
         with reading(site.config) as db:
             if warning_text := clock_warning(site.config, db):
                 yield warning(warning_text, TRUST_ADVICE)
