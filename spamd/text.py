@@ -1,4 +1,6 @@
-"""Text from mail, made harmless for a terminal, a log line or a header."""
+"""Text for a terminal, a log line or a header: made harmless, counted or dated."""
+
+import time
 
 
 def printable(text: str, limit: int = 200) -> str:
@@ -8,3 +10,13 @@ def printable(text: str, limit: int = 200) -> str:
     if text.isprintable():
         return text
     return "".join(char if char.isprintable() else " " if char.isspace() else "\ufffd" for char in text)
+
+
+def counted(number: int, noun: str = "message") -> str:
+    """Return a number with its noun, in English, which is the language of all that staff read."""
+    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    return f"{number:,} {noun if number == 1 else plural}"
+
+
+def local_minute(moment: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -1,8 +1,8 @@
 """What a campaign is searched by, as the admin types it into a command or a page."""
 
-import re
 from ipaddress import IPv4Network, IPv6Network, ip_network
 
+from spamd.config.entries import refanged
 from spamd.errors import UsageError
 from spamd.features.links import host_of
 from spamd.mail.domains import registered_domain
@@ -16,8 +16,7 @@ EXACT_COPIES_ONLY = (
 
 def link_domain_from(text: str) -> str:
     """Return the registered domain of a link or a host, which is all that the log knows of a link."""
-    # Warnings about phishing spell a link so that it cannot be clicked.
-    url = re.sub(r"(?i)^hxxp", "http", text.strip().replace("[.]", ".")).removeprefix("*.")
+    url = refanged(text).removeprefix("*.")
     host = host_of(url) or host_of(f"//{url}")
     if not ("." in host or ":" in host):
         raise UsageError(f"{text!r} is neither a domain nor a link")

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import msgspec
 
-from spamd.cli.running import current_config, warn
+from spamd.cli.running import current_config, json_option, warn
 from spamd.engine import Decision, Engine, Envelope
 from spamd.errors import DataError
 from spamd.mail.mailboxes import StoredMessage, read_mail
@@ -18,7 +18,6 @@ from spamd.text import printable
 
 _BATCH_BYTES = 2 * 1024 * 1024
 _BATCH_MESSAGES = 64
-_COLLECT_AT = 50_000
 
 recipient_option = click.option(
     "--recipient",
@@ -74,14 +73,14 @@ def _batches(messages: Iterable[StoredMessage]) -> Iterator[list[StoredMessage]]
 
 
 @click.command("check")
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a message, in input order.")
+@json_option
 @recipient_option
-@click.argument("paths", nargs=-1, required=True, type=Path)
+@click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
 def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...]) -> int:
     """Score mail, and change nothing.
 
-    A PATH is a message file, a folder of them, a Maildir, an mbox, or - for standard input.
-    For a single message, the exit status is 0 for ham and 1 for spam.
+    A PATH is a message file, a folder, a Maildir, an mbox, or - for standard input.
+    For a single message, the exit status is 0 for real mail and 1 for spam.
     """
     config = current_config()
     mailboxes = [read_mail(path, warn) for path in paths]
@@ -92,9 +91,7 @@ def command(as_json: bool, recipients: tuple[str, ...], paths: tuple[Path, ...])
             "To train one, run spamd-train --ham PATH --spam PATH."
         )
     render, envelope = _as_json if as_json else _as_text, Envelope(recipients=recipients)
-    # A batch is many objects that live briefly and hold no cycles: collecting them at each 700 is waste.
-    gc.freeze()
-    gc.set_threshold(_COLLECT_AT)
+    gc.freeze()  # The model stays to the end, so no collection needs to look at it.
     count, verdict = 0, ""
     for batch in _batches(chain.from_iterable(mailboxes)):
         decisions = engine.decide_all([message.raw for message in batch], envelope)

@@ -52,7 +52,7 @@ class LazyGroup(click.Group):
 @config_option
 @click.version_option(__version__)
 def command(config_path: Path | None) -> None:
-    """Score mail, correct the filter, and look after its models and quarantine."""
+    """Score mail, correct the filter, and manage its models and quarantine."""
 
 
 def main() -> None:

@@ -22,10 +22,9 @@ _MARGIN = 9
 @user_option
 @root_option
 def command(user: str, root: Path) -> int:
-    """Check the daemon, the mail server, the model and the training, and name the fix for each fault.
+    """Check the installation, and say how to fix each fault.
 
-    It talks to the daemon's socket and to the mail server's own SMTP port, but sends no mail and changes
-    nothing. The exit status is 69 if there is a fault.
+    It sends no mail and changes nothing. The exit status is 69 if there is a fault.
     """
     machine = Machine(root, user)
     path = config_file(current_config_path() or (None if machine.is_live else machine.at(SYSTEM_CONFIG)))

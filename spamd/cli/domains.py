@@ -20,7 +20,7 @@ _LEAST_DOMAINS = 10_000
 
 @click.group("domains")
 def command() -> None:
-    """Look after the table of widely used domains."""
+    """Manage the table of widely used domains."""
 
 
 def _site_table() -> SiteTable:
@@ -48,10 +48,7 @@ def show(names: tuple[str, ...]) -> None:
 @command.command("load")
 @click.argument("file", type=click.Path(path_type=Path))
 def load(file: Path) -> None:
-    """Replace the table with the sites in FILE.
-
-    FILE has a domain or a URL in each line, alone or in any column, and may be a .gz or a .zip.
-    """
+    """Replace the table. FILE has a domain or URL in each line, and may be .gz or .zip."""
     path, domains = _site_table().path, rankable(ranked_hosts(file))
     if len(domains) < _LEAST_DOMAINS:
         raise DataError(

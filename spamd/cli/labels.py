@@ -7,16 +7,16 @@ from typing import Any
 
 import click
 
-from spamd.cli.running import current_config
+from spamd.cli.running import current_config, json_option
 from spamd.errors import NoInputError
 from spamd.learning.labels import people
 from spamd.recipients import Directory
 from spamd.store.database import reading, writing
 from spamd.store.events import SOURCES, Batch, Reason, State, change_batches, list_batches
-from spamd.text import printable
+from spamd.text import counted, printable
 from spamd.users import SITE, user_name
 
-_ADMIN = "-"
+_ADMIN, _PENDING = "-", "pending review"
 _ROW = "{:>5}  {:<10}  {:<10}  {:>7}  {:>7}  {:>9}  {:<28}  {}"
 _COUNTS_FOR: dict[str | None, str] = {
     None: "new",
@@ -36,7 +36,7 @@ _COUNTS_FOR: dict[str | None, str] = {
 
 @click.group("labels")
 def command() -> None:
-    """List what the filter has learned, and take labels back."""
+    """List what the filter has learned, and undo it."""
 
 
 def _filters(function: Callable[..., None]) -> Callable[..., None]:
@@ -44,7 +44,7 @@ def _filters(function: Callable[..., None]) -> Callable[..., None]:
         click.option(
             "--run",
             "--night",
-            help="Only this run: its number, a date (YYYY-MM-DD), `last`, or `pending` for the next.",
+            help="Only this training run: a number, YYYY-MM-DD, `last` or `pending`.",
         ),
         click.option("--source", type=click.Choice(SOURCES, case_sensitive=False), help="Only this source."),
         click.option("--user", help=f"Only this user's labels; {_ADMIN} is the admin."),
@@ -55,7 +55,7 @@ def _filters(function: Callable[..., None]) -> Callable[..., None]:
 
 @command.command("list")
 @_filters
-@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@json_option
 def list_labels(as_json: bool, **filters: Any) -> None:
     """Show the labels by run, source and user, and whom they count for."""
     batches = _chosen(**filters)
@@ -80,68 +80,66 @@ def list_labels(as_json: bool, **filters: Any) -> None:
 @command.command()
 @_filters
 def undo(**filters: Any) -> None:
-    """Take labels back. Each message gets its earlier label again, if it had one."""
-    if all(value is None for value in filters.values()):
-        raise click.UsageError("say what to undo, with --user, --source or --run")
-    _change([each for each in _chosen(**filters) if each.state != "undone"], "undone", "Undid", "in force")
+    """Take labels back. Each message gets its earlier label again."""
+    _require_filter(filters)
+    _change(filters, lambda each: each.state != "undone", "in force", "undone", "Undid")
 
 
 @command.command()
 @_filters
 def redo(**filters: Any) -> None:
-    """Restore labels that were undone. The next training run weighs them as new ones."""
-    _change([each for each in _chosen(**filters) if each.state == "undone"], "counted", "Restored", "undone")
+    """Restore labels that were undone."""
+    _change(filters, lambda each: each.state == "undone", "undone", "counted", "Restored")
 
 
 @command.command()
 @_filters
 def accept(**filters: Any) -> None:
-    """Vouch for labels that are pending review."""
-    _change(_pending(filters), "accepted", "Accepted", "pending review")
+    """Accept labels that are pending review."""
+    _change(filters, lambda each: each.state == _PENDING, _PENDING, "accepted", "Accepted")
 
 
 @command.command()
 @_filters
 def discard(**filters: Any) -> None:
-    """Undo only the labels that are pending review."""
-    _change(_pending(filters), "undone", "Discarded", "pending review")
+    """Discard labels that are pending review."""
+    _change(filters, lambda each: each.state == _PENDING, _PENDING, "undone", "Discarded")
 
 
 @command.command()
 @_filters
 def share(**filters: Any) -> None:
-    """Vouch for labels that hold for their user alone, so that they hold for everyone."""
-    if all(value is None for value in filters.values()):
-        raise click.UsageError("say what to share, with --user, --source or --run")
-    _change(
-        [each for each in _chosen(**filters) if each.is_personal],
-        "accepted",
-        "Shared",
-        "for their user alone",
-    )
+    """Make users' personal labels count for everyone."""
+    _require_filter(filters)
+    _change(filters, lambda each: each.is_personal, "for their user alone", "accepted", "Shared")
 
 
 @command.command()
 @_filters
 def unshare(**filters: Any) -> None:
-    """Take back a `share` or an `accept`. The next training run weighs those labels as new ones."""
+    """Take back a `share` or an `accept`."""
+    _require_filter(filters)
+    _change(
+        filters, lambda each: each.state == "accepted", "shared or accepted by you", "counted", "Unshared"
+    )
+
+
+def _require_filter(filters: dict[str, Any]) -> None:
     if all(value is None for value in filters.values()):
-        raise click.UsageError("say what to unshare, with --user, --source or --run")
-    batches = [each for each in _chosen(**filters) if each.state == "accepted"]
-    _change(batches, "counted", "Unshared", "shared or accepted by you")
+        name = click.get_current_context().info_name
+        raise click.UsageError(f"say what to {name}, with --user, --source or --run")
 
 
-def _pending(filters: dict[str, Any]) -> list[Batch]:
-    return [batch for batch in _chosen(**filters) if batch.state == "pending review"]
-
-
-def _change(batches: list[Batch], state: State, done: str, wanted: str) -> None:
-    if not batches:
+def _change(
+    filters: dict[str, Any], fits: Callable[[Batch], bool], wanted: str, state: State, done: str
+) -> None:
+    """Give a new state to the chosen labels that fit. `wanted` says in words which those are."""
+    if not (batches := list(filter(fits, _chosen(**filters)))):
         raise NoInputError(f"no labels that are {wanted} match; see spamdctl labels list")
     with writing(current_config()) as db, db.transaction():
         change_batches(db, batches, state)
     count = sum(batch.ham + batch.spam + batch.forgotten for batch in batches)
-    click.echo(f"{done} {count:,} {'label' if count == 1 else 'labels'}. The next spamd-train goes by that.")
+    click.echo(f"{done} {counted(count, 'label')}. The next spamd-train goes by that.")
 
 
 def _chosen(user: str | None, source: str | None, run: str | None) -> list[Batch]:

@@ -23,7 +23,7 @@ from spamd.store.events import Label
 from spamd.text import printable
 from spamd.users import SITE, user_name
 
-# So few are named one by one. More of the admin's are training mail, which has to pass the gate.
+# Up to this many messages are corrections, and are named one by one. More are training mail.
 _A_HANDFUL = 10
 _ID = re.compile(r"(?:[0-9a-f]{2}){6,}", re.IGNORECASE)
 
@@ -33,23 +33,19 @@ _ID = re.compile(r"(?:[0-9a-f]{2}){6,}", re.IGNORECASE)
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(path_type=Path, readable=False)
 )
-@click.option(
-    "--user", default=SITE, help="The user who says so, as a login or an address. Default: the admin."
-)
-@click.option(
-    "--attached", is_flag=True, help="Learn the messages forwarded as attachments, not their wrappers."
-)
+@click.option("--user", default=SITE, help="Whose label it is. Default: the admin's.")
+@click.option("--attached", is_flag=True, help="Learn the messages that are attached.")
 @click.option(
     "--source",
     type=click.Choice(("learn", "imap")),
     default="learn",
-    help="What to record as the source; the IMAPSieve scripts give imap.",
+    help="Dovecot's scripts give imap.",
 )
 @click.option(
     "--moved-to",
     default="",
     metavar="MAILBOX",
-    help="Where the user moved it. Mail that went to a Trash or a Junk folder is not learned as ham.",
+    help="Mail moved to Trash or Junk is not learned as ham.",
 )
 def command(
     label: Label,
@@ -59,10 +55,10 @@ def command(
     source: Literal["learn", "imap"],
     moved_to: str,
 ) -> int:
-    """Label mail as ham or spam, or forget its label. "-" is standard input.
+    """Label mail as ham or spam, or forget its label.
 
-    A correction holds at once for mail that is like it. The model learns it at the next spamd-train.
-    In place of a PATH, give a message's id from the log, from `spamdctl find` or from `spamdctl eval`.
+    The label holds at once for similar mail, and the next spamd-train learns it.
+    PATH may also be - for standard input, or a message's id from `spamdctl find`.
     """
     if label == "ham" and {"Trash", "Junk"} & {
         role_of(level) for level in re.split("[/.]", moved_to) if level

@@ -7,7 +7,7 @@ from typing import TextIO
 
 import click
 
-from spamd.cli.running import current_config, warn
+from spamd.cli.running import current_config, json_option, warn
 from spamd.errors import UsageError
 from spamd.policy import preferences
 from spamd.store.lists import Kind, ListEntry
@@ -36,12 +36,12 @@ _user_option = click.option(
     "--user",
     metavar="ADDRESS",
     callback=_named,
-    help="For this user, at all their addresses, or for @DOMAIN. Default: the whole site.",
+    help="For this user or @DOMAIN. Default: the whole site.",
 )
 
 
 def _list_command(kind: Kind, effect: str) -> click.Group:
-    group = click.Group(kind, help=f"{effect} A change is in force within seconds.\n\n{_ENTRIES}")
+    group = click.Group(kind, help=f"{effect}\n\n{_ENTRIES}")
 
     @group.command("add", help=f"Put senders on the {kind} list, and take them off the other.")
     @_user_option
@@ -49,7 +49,7 @@ def _list_command(kind: Kind, effect: str) -> click.Group:
         "--file",
         type=click.File(encoding="utf-8-sig", errors="surrogateescape"),
         metavar="FILE",
-        help="Add those in this file, one a line; - is standard input. Bad lines are named, and left out.",
+        help="Read one entry a line; - is standard input.",
     )
     @click.argument("texts", metavar="[ENTRY]...", nargs=-1)
     def add(user: str, file: TextIO | None, texts: tuple[str, ...]) -> int:
@@ -85,12 +85,10 @@ def _list_command(kind: Kind, effect: str) -> click.Group:
             if each.entry in left:
                 warn(f"{each.entry} is in the config file too, and holds until it is removed there.")
 
-    @group.command(
-        "list", help=f"Show the {kind} list, with the config's entries; with ENTRY, only that one."
-    )
+    @group.command("list", help=f"Show the {kind} list, or one entry.")
     @_user_option
-    @click.option("--all", "everyones", is_flag=True, help="The site's, and every domain's and user's.")
-    @click.option("--json", "as_json", is_flag=True, help="One object a line.")
+    @click.option("--all", "everyones", is_flag=True, help="Include every user's and domain's list.")
+    @json_option
     @click.argument("entry", required=False)
     def show(user: str, everyones: bool, as_json: bool, entry: str | None) -> None:
         entries = preferences.list_entries(current_config(), None if everyones and not user else user)
@@ -131,5 +129,5 @@ def _as_json(entry: ListEntry) -> str:
     )
 
 
-allow = _list_command("allow", "Senders whose mail reaches the inbox, unless it shows signs of forgery.")
-block = _list_command("block", "Senders whose mail gets the profile's harshest action.")
+allow = _list_command("allow", "Let senders through, unless their mail looks forged.")
+block = _list_command("block", "Give senders the profile's harshest action.")

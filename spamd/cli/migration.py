@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from spamd.cli.options import moment
-from spamd.cli.running import current_config, current_config_path, say, warn
+from spamd.cli.running import current_config, current_config_path, json_option, say, warn
 from spamd.config.fields import DAY
 from spamd.config.loader import config_file
 from spamd.errors import ConfigError, DataError, NoInputError, UsageError, explain
@@ -49,10 +49,10 @@ _UNSEEN = {
 )
 @click.option("--apply", is_flag=True, help="Make the changes. Without it, they are only shown.")
 def import_(source: str, path: Path, user: str | None, apply: bool) -> None:
-    """Take over another filter's allow and block lists, relays and simple rules.
+    """Import another filter's lists, relays and simple rules.
 
-    PATH is the config folder, or one file: local.cf, user_prefs or multimap.conf. Each line that cannot be
-    taken is named, with the reason. What is there already is not added again.
+    PATH is the config folder, or one file: local.cf, user_prefs or multimap.conf. Each line that is left out
+    is named. A second run adds nothing.
     """
     if not path.exists():
         raise NoInputError(f"{path}: no such file or folder")
@@ -120,11 +120,11 @@ def _write_relays(plan: Plan) -> None:
 @click.option(
     "--junk", multiple=True, type=Path, metavar="PATH", help="A Junk folder that goes with --inbox."
 )
-@click.option("--json", "as_json", is_flag=True, help="One object for each copy, in place of the report.")
+@json_option
 def compare_(since: float | None, inbox: tuple[Path, ...], junk: tuple[Path, ...], as_json: bool) -> None:
-    """In shadow mode, show where spamd and your old filter disagree, and who was right.
+    """Show where spamd and your old filter disagree.
 
-    It reads both filters' headers in users' mailboxes, and changes nothing.
+    In shadow mode, it reads both filters' headers in users' mailboxes, and shows who was right.
     """
     config = current_config()
     if not (inbox or junk):

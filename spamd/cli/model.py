@@ -1,7 +1,6 @@
 """spamdctl model."""
 
 import json
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -9,18 +8,18 @@ from typing import Any
 import click
 
 from spamd.cli.error_table import held_out_figures
-from spamd.cli.running import current_config, warn
+from spamd.cli.running import current_config, json_option, warn
 from spamd.cluster.models import changing_models
 from spamd.errors import DataError, NoInputError
 from spamd.model.folder import ModelFolder
-from spamd.text import printable
+from spamd.text import local_minute, printable
 
 _ROW = "{:1} {:<20}  {:<16}  {:>7}  {:>7}  {:>5}  {}"
 
 
 @click.group("model")
 def command() -> None:
-    """List the models, and choose the one that the daemon uses."""
+    """List models, and choose the active one."""
 
 
 def _models() -> ModelFolder:
@@ -35,7 +34,7 @@ def _changing() -> Iterator[ModelFolder]:
 
 
 @command.command("list")
-@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@json_option
 def list_models(as_json: bool) -> None:
     """Show every model, oldest first. A star marks the active one."""
     models = _models()
@@ -53,7 +52,7 @@ def list_models(as_json: bool) -> None:
     else:
         click.echo(_ROW.format("", "version", "trained", "ham", "spam", "run", "gate"))
         for row in rows:
-            trained = _local_time(row["created"]) if "created" in row else "-"
+            trained = local_minute(row["created"]) if "created" in row else "-"
             figures = (row.get(key, "-") for key in ("ham", "spam", "night"))
             remark = printable(row.get("error") or row.get("gate", ""))
             click.echo(_ROW.format("*" * row["active"], row["version"], trained, *figures, remark))
@@ -71,14 +70,14 @@ def _summary(models: ModelFolder, version: str, active: str | None) -> dict[str,
 @command.command()
 @click.argument("version", required=False)
 def show(version: str | None) -> None:
-    """Show a model's training mail and held-out errors. Default: the active one."""
+    """Show a model's training mail and test results. Default: the active one."""
     models = _models()
     version = _full_name(models, version) if version else models.active()
     if version is None:
         raise NoInputError("no model is active: run spamd-train --ham PATH --spam PATH")
     manifest = models.manifest(version)
     click.echo(f"Model {version}{', active' if version == models.active() else ''}")
-    trained = _local_time(manifest.created)
+    trained = local_minute(manifest.created)
     click.echo(f"Trained {trained} on {manifest.ham:,} real messages and {manifest.spam:,} spam")
     click.echo(f"Format {manifest.format_version}, tokenizer {manifest.tokenizer_version}")
     if manifest.converted:
@@ -91,7 +90,7 @@ def show(version: str | None) -> None:
 @command.command()
 @click.argument("version")
 def activate(version: str) -> None:
-    """Use this model, even if the gate refused it. Its leading number is enough."""
+    """Use this model, even if it failed its test. Its leading number is enough."""
     with _changing() as models:
         version = _full_name(models, version)
         models.activate(version)
@@ -100,7 +99,7 @@ def activate(version: str) -> None:
 
 @command.command()
 def rollback() -> None:
-    """Go back to the model that was active before. What that had not learned waits for review."""
+    """Go back to the previous model. Labels that it had not learned wait for review."""
     with _changing() as models:
         version = models.rollback()
     click.echo(f"Model {version} is active again.")
@@ -112,7 +111,3 @@ def rollback() -> None:
 def _full_name(models: ModelFolder, given: str) -> str:
     numbered = (name for name in models.versions() if name.partition("-")[0] == given.strip().zfill(4))
     return next(numbered, given.strip())
-
-
-def _local_time(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

@@ -15,7 +15,7 @@ root_option = click.option(
     type=click.Path(path_type=Path, exists=True, file_okay=False, resolve_path=True),
     default="/",
     metavar="FOLDER",
-    help="Look for etc/, home/ and var/ in this folder, for a trial. No service or account is touched.",
+    help="For a trial, use etc/, home/ and var/ in this folder.",
 )
 user_option = click.option(
     "--user", default=SERVICE_USER, show_default=True, metavar="NAME", help="The daemon's account."
@@ -23,7 +23,7 @@ user_option = click.option(
 
 
 def moment(_context: click.Context, _option: click.Parameter, text: str | None) -> float | None:
-    """A date or a time, in local time unless it says otherwise."""
+    """Return the moment of a typed date or time, which is local unless it names a zone."""
     if text is None:
         return None
     if (word := text.strip().lower()) in ("today", "yesterday"):

@@ -15,7 +15,7 @@ import click
 import msgspec
 
 from spamd.cli.options import moment
-from spamd.cli.running import current_config, current_config_path, warn
+from spamd.cli.running import current_config, current_config_path, json_option, warn
 from spamd.config import Config, load_config
 from spamd.config.entries import recipient_from
 from spamd.errors import NoInputError, UsageError
@@ -47,14 +47,14 @@ def _recipient(context: click.Context, option: click.Parameter, text: str | None
 
 
 def _tidied(recipient: str) -> str:
-    """An envelope may hold an address that no list would accept."""
+    """Return the usual form of a recipient, or the text itself, since an envelope may hold any address."""
     with suppress(ValueError):
         return recipient_from(recipient.strip())
     return recipient
 
 
 def _config() -> Config:
-    """The reserve is freed first, since on a shared database even loading the config writes to the disk."""
+    """Return the config. The disk's reserve is freed first, since fetching the lists writes to the disk."""
     expiry.free_reserve_if_full(load_config(current_config_path()))
     return current_config()
 
@@ -73,16 +73,14 @@ def command() -> None:
     "--recipient",
     metavar="ADDRESS",
     callback=_recipient,
-    help="For this user at any of their addresses, or for this address or domain.",
+    help="For this user, address or domain.",
 )
-@click.option("--sender", metavar="ADDRESS", callback=_address, help="Envelope or From address or domain.")
+@click.option("--sender", metavar="ADDRESS", callback=_address, help="From this address or domain.")
 @click.option("--search", metavar="WORDS", default="", help="All of these in the sender, From or Subject.")
 @click.option("--since", metavar="DATE", callback=moment, help="YYYY-MM-DD [HH:MM], today or yesterday.")
 @click.option("--before", metavar="DATE", callback=moment, help="Held before this.")
-@click.option(
-    "--min-score", type=float, metavar="SCORE", help="Log odds, as in X-Spam-Status, at least this."
-)
-@click.option("--max-score", type=float, metavar="SCORE", help="At most this.")
+@click.option("--min-score", type=float, metavar="SCORE", help="At least this score.")
+@click.option("--max-score", type=float, metavar="SCORE", help="At most this score.")
 @click.option(
     "--state",
     type=click.Choice([*map(str, MESSAGE_STATES), "all"], case_sensitive=False),
@@ -90,7 +88,7 @@ def command() -> None:
     show_default=True,
     help="Which part of the quarantine.",
 )
-@click.option("--json", "as_json", is_flag=True, help="One JSON object a line.")
+@json_option
 def list_(
     recipient: str | None,
     sender: str | None,
@@ -145,9 +143,7 @@ def _print_table(entries: Iterable[Entry]) -> None:
 
 @command.command()
 @click.argument("message_id", metavar="ID")
-@click.option(
-    "--raw", is_flag=True, help="Print the original message instead, byte for byte if not to a terminal."
-)
+@click.option("--raw", is_flag=True, help="Print the original message.")
 def show(message_id: str, raw: bool) -> None:
     """Show a message's envelope, score and text."""
     from spamd.quarantine.display import body_lines
@@ -193,14 +189,14 @@ _ONLY = click.option(
     "only",
     metavar="ADDRESS",
     multiple=True,
-    help="Only for this user, or this one of its addresses.",
+    help="Only for this user or address.",
 )
 
 
 def _reviews(
     config: Config, message_ids: Iterable[str], only: tuple[str, ...]
 ) -> Iterator[tuple[str, str | None]]:
-    """Each id with each owner. All are checked before the first is acted on."""
+    """Yield each id with each owner. All are checked before the first is yielded."""
     records = [Index(config).message(message_id).record for message_id in message_ids]
     owners = {owner_named(config, _tidied(address)): address for address in only}
     with closing(Directory(config)) as directory:
@@ -222,7 +218,7 @@ def _reviews(
 @command.command()
 @_IDS
 @_ONLY
-@click.option("--again", is_flag=True, help="Also to those who may have got it: the MTA's answer was lost.")
+@click.option("--again", is_flag=True, help="Send it even if it may have been delivered.")
 def release(message_ids: tuple[str, ...], only: tuple[str, ...], again: bool) -> int:
     """Deliver mail to its recipients, once, and learn it as real."""
     from spamd.quarantine import review
@@ -260,7 +256,7 @@ def _status(refusals: list[Reply]) -> int:
 @_IDS
 @_ONLY
 def confirm(message_ids: tuple[str, ...], only: tuple[str, ...]) -> None:
-    """Confirm that mail is spam, and learn it so."""
+    """Learn held mail as spam."""
     from spamd.quarantine import review
 
     config = _config()
@@ -294,12 +290,10 @@ def delete(message_ids: tuple[str, ...], only: tuple[str, ...]) -> None:
     "days",
     type=click.FloatRange(min=0),
     metavar="DAYS",
-    help="Delete unreviewed mail of this age, even if nobody has been told of it.",
+    help="Delete it even if no digest has listed it.",
 )
-@click.option("--dry-run", is_flag=True, help="Say what would go, and delete nothing.")
-@click.option(
-    "--trust-clock", "is_trusted", is_flag=True, help="Go by this host's clock, though it has jumped."
-)
+@click.option("--dry-run", is_flag=True, help="Only count what would be deleted.")
+@click.option("--trust-clock", "is_trusted", is_flag=True, help="Go on although the clock has jumped.")
 def expire(days: float | None, dry_run: bool, is_trusted: bool) -> None:
     """Delete mail that is past its retention time. The daemon does this daily."""
     config = _config()
@@ -350,7 +344,7 @@ def digest() -> int:
 
 @command.command()
 def reindex() -> None:
-    """Compare the list of held mail with all its files. It otherwise keeps up by itself."""
+    """Rebuild the list of held mail from its files."""
     config = _config()
     if layout.exists(config):
         Index(config).rebuild()

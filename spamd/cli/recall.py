@@ -12,7 +12,7 @@ from spamd.admin.recall import Delivery, Recalled
 from spamd.cli.find import campaign_of
 from spamd.cli.running import current_config, warn
 from spamd.metrics.decision_log import required_decision
-from spamd.text import printable
+from spamd.text import counted, printable
 
 _NOT_FOUND = {
     True: "in no mailbox: deleted, forwarded, or still on its way",
@@ -23,17 +23,15 @@ _NOT_FOUND = {
 
 @click.command("recall")
 @click.argument("given", metavar="ID")
-@click.option("--similar", is_flag=True, help="Take in the rest of its campaign, as `find --like` lists it.")
-@click.option(
-    "--except", "left_out", metavar="ID", multiple=True, help="Leave out this message, which is real mail."
-)
+@click.option("--similar", is_flag=True, help="Include the messages that `find --like` lists.")
+@click.option("--except", "left_out", metavar="ID", multiple=True, help="Leave out this message.")
 @click.option("--apply", is_flag=True, help="Move the copies to Junk, and learn them as spam.")
-@click.option("--undo", is_flag=True, help="Move a recall's copies back, and take back its labels.")
+@click.option("--undo", is_flag=True, help="Move the copies back, and undo the labels.")
 def command(given: str, similar: bool, left_out: tuple[str, ...], apply: bool, undo: bool) -> int:
-    """Take delivered spam out of users' mailboxes, through Dovecot. Nothing is ever deleted.
+    """Move delivered spam to users' Junk folders, through Dovecot.
 
-    ID is a message's id or queue id. Without --apply, this only shows where the copies lie and who has read
-    them. The exit status is 69 if mail was to be moved and Dovecot could not do it all.
+    ID is a message's id or queue id. Without --apply, this only shows where the copies are and who has read
+    them. The exit status is 69 if some could not be moved.
     """
     if apply and undo:
         raise click.UsageError("give either --apply or --undo")
@@ -59,7 +57,7 @@ def command(given: str, similar: bool, left_out: tuple[str, ...], apply: bool, u
         warn(f"No mailbox was searched, and nothing can be moved: {obstacle}.")
     elif faults:
         remedy = "Run this command again as root" if os.geteuid() else "Mend that, and run this command again"
-        warn(f"Dovecot failed for {_count(len(faults), 'user')}. {remedy}.")
+        warn(f"Dovecot failed for {counted(len(faults), 'user')}. {remedy}.")
     return os.EX_UNAVAILABLE if (apply or undo) and (obstacle or faults) else os.EX_OK
 
 
@@ -97,35 +95,31 @@ def _places_after_undo(delivery: Delivery) -> Iterator[str]:
 
 def _overview(deliveries: list[Delivery]) -> Iterator[str]:
     messages, users = {each.logged.id for each in deliveries}, {each.user for each in deliveries}
-    yield f"{_count(len(messages), 'message')} for {_count(len(users), 'user')}."
+    yield f"{counted(len(messages), 'message')} for {counted(len(users), 'user')}."
     if readers := sorted({each.user for each in deliveries for copy in each.copies if copy.is_read}):
-        yield f"Marked as read by {_count(len(readers), 'user')}: {', '.join(readers)}"
+        yield f"Marked as read by {counted(len(readers), 'user')}: {', '.join(readers)}"
 
 
 def _shown(done: Recalled, to_apply: str) -> Iterator[str]:
     yield from _overview(done.deliveries)
     copies = sum(not recall.role_of_mailbox(copy) for each in done.deliveries for copy in each.copies)
     if copies or not (recall.obstacle() or any(each.fault for each in done.deliveries)):
-        yield f"Nothing has been changed. To move {_count(copies, 'copy')} to Junk, and learn this as spam:"
+        yield f"Nothing has been changed. To move {counted(copies, 'copy')} to Junk, and learn this as spam:"
         yield f"  {to_apply}"
 
 
 def _applied(done: Recalled, line: str, to_apply: str) -> Iterator[str]:
     yield from _overview(done.deliveries)
     moved = sum(len(each.moved) for each in done.deliveries)
-    yield f"Moved {_count(moved, 'copy')} to Junk, and learned {_count(done.labels, 'message')} as spam."
+    yield f"Moved {counted(moved, 'copy')} to Junk, and learned {counted(done.labels, 'message')} as spam."
     if not (done.labels or any(each.fault for each in done.deliveries)):
         yield "To catch later copies, add a rule, or give a copy to `spamdctl learn spam`."
     if new := {each.logged.id for each in done.deliveries if each.is_new}:
-        yield f"Left alone: {_count(len(new), 'message')} that your last list lacked. To take all: {to_apply}"
+        yield f"Left alone: {counted(len(new))} that your last list lacked. To take all: {to_apply}"
     if moved or done.labels:
         yield f"To undo it: {line} --undo"
 
 
 def _undone(done: Recalled) -> Iterator[str]:
     moved = sum(len(each.moved) for each in done.deliveries)
-    yield f"Moved {_count(moved, 'copy')} back, and took back {_count(done.labels, 'label')}."
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun if number == 1 else 'copies' if noun == 'copy' else noun + 's'}"
+    yield f"Moved {counted(moved, 'copy')} back, and took back {counted(done.labels, 'label')}."

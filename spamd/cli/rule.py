@@ -10,13 +10,13 @@ from pathlib import Path
 import click
 import msgspec
 
-from spamd.cli.running import current_config, say, warn
+from spamd.cli.running import current_config, json_option, say, warn
 from spamd.errors import DataError, UsageError
 from spamd.policy import admin_rules, rule_wording
 from spamd.policy.actions import Action
 from spamd.policy.admin_rules import NamedRule
 from spamd.store.rules import Hits
-from spamd.text import printable
+from spamd.text import counted, printable
 
 _TRIAL = "(these conditions)"
 
@@ -29,13 +29,11 @@ def _condition_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.group("rule")
 def command() -> None:
-    """Accept, tag, hold or reject mail by what is in it, whatever its score.
+    """Accept, tag, hold or reject mail, whatever its score.
 
-    All of a rule's conditions must hold. The harshest rule that matches wins, unless an accept rule matches.
-    A change is in force within seconds.
-
-    TEXT matches anywhere, whatever the case, accents, encoding, markup or look-alike letters. Any condition
-    but --client may instead be a /pattern/ for RE2.
+    All of a rule's conditions must hold. An accept rule wins, and otherwise the harshest.
+    TEXT matches anywhere, and ignores case, accents and look-alike letters. Any condition but --client may
+    be a /pattern/ for RE2.
     """
 
 
@@ -70,9 +68,9 @@ def remove(name: str) -> None:
 
 
 @command.command("list")
-@click.option("--json", "as_json", is_flag=True, help="One object a line.")
+@json_option
 def list_(as_json: bool) -> None:
-    """Show the rules, with the config's, and how many messages in the decision log each has decided."""
+    """Show each rule, and how many messages it has decided."""
     config = current_config()
     rules = admin_rules.list_rules(config)
     for each, hits in zip(rules, admin_rules.count_hits(config, rules), strict=True):
@@ -108,17 +106,16 @@ def _as_json(named: NamedRule, hits: Hits) -> dict[str, object]:
     "recipients",
     multiple=True,
     metavar="ADDRESS",
-    help="Whom the mail is for. Default: those in its Delivered-To, or else in To and Cc.",
+    help="Default: from Delivered-To, or else To and Cc.",
 )
-@click.option("--json", "as_json", is_flag=True, help="One object for each message, matched or not.")
+@json_option
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=Path)
 def test(
     recipients: tuple[str, ...], as_json: bool, paths: tuple[Path, ...], **conditions: tuple[str, ...]
 ) -> None:
-    """Show which messages the rules would match, and change nothing.
+    """Show which messages the rules would match.
 
-    With conditions, try those as one rule in place of the site's. A PATH is a message file, a folder of them,
-    a Maildir, an mbox, or - for standard input.
+    With conditions, try those in place of the site's rules.
     """
     from spamd.engine.trial import Trial
     from spamd.mail.mailboxes import read_mail
@@ -157,4 +154,4 @@ def test(
     if not count:
         raise DataError(f"no mail was found in {', '.join(map(str, paths))}")
     if not as_json:
-        say(f"{matched:,} of {count:,} message{'s' * (count != 1)} matched.")
+        say(f"{matched:,} of {counted(count)} matched.")

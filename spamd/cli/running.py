@@ -21,16 +21,17 @@ config_option = click.option(
     metavar="FILE",
     help="The config file. Default: $SPAMD_CONFIG, else /etc/spamd-milter/spamd.yaml if it exists.",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line.")
 
 
 def current_config_path() -> Path | None:
-    """The --config of the command that is running."""
+    """Return the --config option of the command that is running."""
     path: Path | None = click.get_current_context().find_root().params["config_path"]
     return path
 
 
 def current_config() -> Config:
-    """Where hosts share a database and no daemon runs, this also fetches the site's lists and models."""
+    """Return the config. On a shared database with no daemon here, fetch the lists and models first."""
     config, context = load_config(current_config_path()), click.get_current_context()
     if not context.meta.get("fetched") and may_write(config.state_dir):
         context.meta["fetched"] = True
@@ -47,7 +48,7 @@ def may_write(state_dir: Path) -> bool:
 
 
 def say(text: str = "", indent: int = 0) -> None:
-    """Folder names and servers' replies are not ours, so they are made harmless."""
+    """Print text with any control codes made harmless, since folder names and replies are not ours."""
     for line in text.rstrip("\n").split("\n"):
         click.echo((" " * indent + printable(line, 2000)).rstrip())
 

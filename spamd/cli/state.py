@@ -1,6 +1,5 @@
 """spamdctl backup, restore and move: the commands that take the whole state."""
 
-import time
 from pathlib import Path
 
 import click
@@ -13,16 +12,16 @@ from spamd.config import load_config
 from spamd.config.sockets import parse_socket
 from spamd.errors import NoInputError, UsageError
 from spamd.mta.handshake import is_listening
+from spamd.text import local_minute
 from spamd.training.lock import training_lock
 
 
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, dir_okay=False, readable=False))
 def backup(file: Path) -> None:
-    """Copy the database, the models and the quarantine to FILE, while the filter runs.
+    """Save the database, models and quarantine to FILE.
 
-    FILE is a gzipped tar, private to its owner, since it holds mail. An earlier backup of that name is
-    replaced once the new one is whole. The config is not in it.
+    The filter keeps running. FILE is a gzipped tar that holds mail, but not the config.
     """
     contents = backups.back_up(current_config(), file)
     say(
@@ -34,15 +33,15 @@ def backup(file: Path) -> None:
 @click.command()
 @click.argument("file", type=click.Path(path_type=Path, dir_okay=False, readable=False))
 def restore(file: Path) -> None:
-    """Bring back a backup, on this machine or a new one. The daemon may be running.
+    """Restore a backup, here or on a new machine.
 
-    The database and the active model become the backup's. Mail that is in the quarantine stays as it is,
-    and the backup's is added where it is missing. A damaged FILE changes nothing.
+    It replaces the database and the active model, and adds missing mail to the quarantine.
+    The daemon may be running.
     """
     config = current_config()
     contents, way_back, unreadable = backups.restore(config, file)
     say(
-        f"Restored the backup of {time.strftime('%Y-%m-%d %H:%M', time.localtime(contents.created))}. "
+        f"Restored the backup of {local_minute(contents.created)}. "
         f"Model: {contents.model or 'none'}. Messages put back in the quarantine: {contents.messages:,}."
     )
     if way_back:
@@ -54,15 +53,12 @@ def restore(file: Path) -> None:
 
 
 @click.command()
-@click.option(
-    "--held-only", is_flag=True, help="Join a site that has moved already, and bring only the held mail."
-)
+@click.option("--held-only", is_flag=True, help="Move only held mail, to join a site that has moved already.")
 def move(held_only: bool) -> None:
-    """Move this host's state from SQLite into the PostgreSQL database that the config names.
+    """Move this host's data from SQLite to PostgreSQL.
 
-    That is the labels, lists, history, decisions, models and held mail. Stop the daemon and the web page
-    first. If the move is cut short, run it again. After the loss of a shared database that has no backup, it
-    fills the new one with this host's lists, models and held mail.
+    Set `database` in the config, and stop the daemon and the web page first. If it is interrupted, run it
+    again. It also refills a shared database that was lost, from this host's lists, models and held mail.
     """
     config = load_config(current_config_path())
     if not config.state_dir.is_dir():

@@ -23,13 +23,13 @@ _MOST_SHOWN = 50
 
 @click.group("user")
 def command() -> None:
-    """A user's addresses and profile, all that is kept about them, and whether they may send mail."""
+    """Manage one user's profile, data and sending."""
 
 
 @command.command("show")
 @click.argument("address")
 def show(address: str) -> None:
-    """Whose mail an address is, with each owner's addresses and profile."""
+    """Show who owns an address, with their addresses and profile."""
     config, name = current_config(), preferences.name_from(address)
     look_up_now(config, [name])
     with closing(Directory(config)) as directory:
@@ -63,7 +63,7 @@ def set_profile(address: str, profile: str) -> None:
 @command.command("freeze")
 @click.argument("login")
 def freeze(login: str) -> None:
-    """Refuse all that a login sends, with a temporary error, until `user thaw`. It still gets its mail."""
+    """Refuse all mail from a login, with a temporary error."""
     done, warnings = freezing.freeze(current_config(), login)
     for line in done:
         say(line)
@@ -74,7 +74,7 @@ def freeze(login: str) -> None:
 @command.command("thaw")
 @click.argument("login")
 def thaw(login: str) -> None:
-    """Let a frozen login send again, or end an alert. Its counts and its habit start anew."""
+    """Let a login send again, end its alert, and reset its counts."""
     for line in freezing.thaw(current_config(), login):
         say(line)
 
@@ -82,7 +82,7 @@ def thaw(login: str) -> None:
 @command.command("export")
 @click.argument("address")
 def export(address: str) -> None:
-    """Print all that is kept about a user, held mail included, as one JSON object."""
+    """Print all that is kept about a user, as JSON."""
     config, write = current_config(), sys.stdout.buffer.write
     with closing(personal_data.Person(config, address)) as person:
         for number, (name, part) in enumerate(personal_data.export(config, person)):
@@ -98,12 +98,12 @@ def export(address: str) -> None:
 
 
 @command.command("erase")
-@click.option("--yes", is_flag=True, help="Do not ask first, as it does at a terminal.")
+@click.option("--yes", is_flag=True, help="Do not ask first.")
 @click.argument("address")
 def erase(yes: bool, address: str) -> None:
-    """Erase a user's labels, lists, profile, held mail, log entries and counts of sent mail, for good.
+    """Erase a user's labels, lists, held mail and log entries.
 
-    Others' copies of shared mail remain. The database is written anew, which needs as much free space again.
+    This cannot be undone, and needs free space as large as the database.
     """
     config = current_config()
     with closing(personal_data.Person(config, address)) as person:

@@ -1,4 +1,4 @@
-"""YAML text in; the config out, or a ConfigError that names the line, the key and what it allows.
+"""Turns YAML text into the config, or raises a ConfigError that names the line, key and allowed values.
 
 PyYAML gives a tree of nodes that know their line, and msgspec converts and checks each value. Values stay
 text until the schema says what they mean, so `no` and `007` are never a truth value or a number by accident.
@@ -137,11 +137,11 @@ def _scalar(node: yaml.Node, hint: Any, place: _Place) -> object:
                 # A whole number stays one, so that λ = 9 is not shown as 9.0.
                 return _tidied(node, reading if value == reading else value, kind, place)
         problem = f"{_shown(_text_of(node), place.keys[0])} is not valid"
-    raise place.problem(node, f"{problem}; allowed: {allowed(kind)}")
+    raise place.problem(node, f"{problem}; allowed: {_allowed(kind)}")
 
 
 def _readings(text: str) -> Iterator[object]:
-    """All that a text might mean. The schema takes the first that fits."""
+    """Yield each value that a text might mean. The schema takes the first that fits."""
     yield from (text, text.lower())
     if text.lower() in yaml.SafeLoader.bool_values:
         yield yaml.SafeLoader.bool_values[text.lower()]
@@ -184,15 +184,15 @@ def _pairs(
 
 
 def bare(kind: inspect.Type) -> inspect.Type:
-    """The type without its description."""
+    """Return the type without its description."""
     return bare(kind.type) if isinstance(kind, inspect.Metadata) else kind
 
 
-def allowed(kind: inspect.Type) -> str:
-    """What a key of this type takes, in words."""
+def _allowed(kind: inspect.Type) -> str:
+    """Return, in words, the values that a key of this type takes."""
     match kind := bare(kind):
         case inspect.UnionType():
-            return " or ".join(map(allowed, kind.types))
+            return " or ".join(map(_allowed, kind.types))
         case inspect.LiteralType():
             return " or ".join(map(str, kind.values))
         case inspect.IntType() | inspect.FloatType():
@@ -251,7 +251,7 @@ def _explained(error: yaml.MarkedYAMLError, lines: list[str]) -> _Problem:
 
 
 def _shown(text: str, section: str) -> str:
-    """A mistake is logged, and neither the key of a DNS list nor the database's password must be."""
+    """Return the text for an error, unless it may hold a DNS list's key or the database's password."""
     is_key = section.lower() == "dns" and _KEY_LIKE.search(text)
     return "this" if is_key or section.lower() == "database" or "postgres" in text else repr(text)
 

@@ -23,14 +23,14 @@ class Zone(Section, frozen=True):
     zone: Annotated[str, about("The zone to ask. It is never shown, so it may hold a key.")] = ""
     lists: Annotated[
         Literal["client", "domains"],
-        about("What it lists: sending hosts, or the domains of links, senders and signers."),
+        about("Whether it lists sending hosts, or domains."),
     ] = "client"
-    means: Annotated[Literal["spam", "ham"], about("What a listing speaks for.")] = "spam"
+    means: Annotated[Literal["spam", "ham"], about("What a listing means.")] = "spam"
     answers: Annotated[
         tuple[str, ...],
-        about("The addresses or networks that mean `listed`; none is all but codes of refusal."),
+        about("The answers that mean listed. Default: all but error codes."),
     ] = ()
-    test: Annotated[str | None, about("An entry that is always listed; null is 127.0.0.2, or `test`.")] = None
+    test: Annotated[str | None, about("An entry that is always listed. Default: 127.0.0.2 or `test`.")] = None
 
     def __post_init__(self) -> None:
         if self.zone and not _DOMAIN.fullmatch(self.zone):
@@ -55,33 +55,27 @@ class DnsSection(Section, frozen=True):
         bool, about("Check SPF, DKIM, ARC, DMARC and the sending host. If false, no look-up is ever made.")
     ] = True
     resolvers: Annotated[
-        tuple[str, ...], about("Resolvers as ADDRESS or ADDRESS:PORT; none is those in /etc/resolv.conf.")
+        tuple[str, ...], about("ADDRESS or ADDRESS:PORT. Default: those in /etc/resolv.conf.")
     ] = ()
     timeout_seconds: Annotated[
         float, Meta(gt=0, le=30), about("The longest that a message waits for the DNS.")
     ] = 1.8
     relays: Annotated[
         tuple[str, ...],
-        about(
-            "Addresses or networks of hosts that take mail for us and add a Received header, such as a "
-            "gateway or a backup MX. The host that they took it from is judged instead."
-        ),
+        about("Networks of your gateways and backup MXs. The host before them is judged."),
     ] = ()
     trusted_sealers: Annotated[
         tuple[str, ...], about("Domains of forwarders and mailing lists whose ARC seal is believed.")
     ] = ()
     trusted_signers: Annotated[
         tuple[str, ...],
-        about(
-            "Domains of services that send in our name, such as a calendar or a newsletter service. Mail "
-            "from our domains with their valid DKIM signature is no forgery. `spamdctl status` suggests some."
-        ),
+        about("DKIM domains of services that may send in your name. `spamdctl status` suggests some."),
     ] = ()
     lists: Annotated[tuple[ListName, ...], about("The DNS lists to ask. Each has terms of use.")] = ()
     keys: ListKeys = field(default_factory=ListKeys)
-    paid_zones: Annotated[
-        dict[str, str], about("For a list in `lists`, the zone that a subscriber asks instead. Never shown.")
-    ] = field(default_factory=dict)
+    paid_zones: Annotated[dict[str, str], about("By list, the subscriber's zone to ask in its place.")] = (
+        field(default_factory=dict)
+    )
     zones: Annotated[dict[str, Zone], about("More DNS lists, each under a name of your choice.")] = field(
         default_factory=dict
     )

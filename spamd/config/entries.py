@@ -26,7 +26,7 @@ _ENTRIES = "ann@example.org, example.org, *.example.org, 192.0.2.7, 192.0.2.0/24
 
 
 def ascii_domain(domain: str) -> str:
-    """In lower case and punycode, with no final dot. What is no domain name stays as it is."""
+    """Return a domain in lower case and punycode, with no final dot. Other text is only lowered."""
     domain = domain.lower().rstrip(".")
     if domain.isascii():
         return domain
@@ -40,7 +40,7 @@ def ascii_domain(domain: str) -> str:
 
 @lru_cache(maxsize=1024)
 def plain_address(address: str) -> str:
-    """An address from an envelope or a table, or a login, in the form that it is compared in."""
+    """Return an address or a login in the form that it is compared in."""
     text = address.strip().strip("<>").lower().encode(errors="replace").decode()
     local, at, domain = unicodedata.normalize("NFC", text).rpartition("@")
     if not at:
@@ -50,8 +50,13 @@ def plain_address(address: str) -> str:
     return f"{local}@{ascii_domain(domain)}"
 
 
+def refanged(link: str) -> str:
+    """Return a link that a report of phishing has made unclickable, as in hxxp://example[.]org."""
+    return re.sub(r"(?i)^hxxp", "http", re.sub(r"[\[(]([.:])[\])]", r"\1", link.strip().strip("<>")))
+
+
 def recipient_from(text: str) -> str:
-    """`ann@example.org` or `@example.org`."""
+    """Return a typed recipient as `ann@example.org` or `@example.org`."""
     if address := _address(_unwrapped(text)):
         return address
     raise ValueError(

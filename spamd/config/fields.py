@@ -15,7 +15,7 @@ def about(description: str) -> Meta:
 
 
 def tidied(function: Callable[[str], str]) -> Meta:
-    """For text that has several spellings: `function` gives the one in use, or a ValueError that says why."""
+    """Mark text that has several spellings. `function` returns the usual one, or raises ValueError."""
     return Meta(extra={"tidy": function})
 
 

@@ -10,7 +10,7 @@ SYSTEM_CONFIG = Path("/etc/spamd-milter/spamd.yaml")
 
 
 def config_file(given: Path | None) -> Path | None:
-    """The file in force, or None where the defaults apply."""
+    """Return the config file that is in force, or None if the defaults apply."""
     if named := given or os.environ.get("SPAMD_CONFIG"):
         return Path(os.path.expanduser(named))
     return SYSTEM_CONFIG if SYSTEM_CONFIG.exists() else None

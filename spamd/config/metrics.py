@@ -14,9 +14,7 @@ class MetricsSection(Section, frozen=True):
     grace_days: Annotated[
         float, Meta(ge=0), about("Delivered mail that nobody corrected counts as right after this long.")
     ] = 3
-    keep_decisions_days: Annotated[
-        Positive, about("How long the decision log is kept, for the live figures, `find` and `explain ID`.")
-    ] = 45
+    keep_decisions_days: Annotated[Positive, about("How long the decision log is kept.")] = 45
     log_subjects: Annotated[bool, about("Keep Subjects in the decision log, for `find` to show.")] = False
 
     def __post_init__(self) -> None:

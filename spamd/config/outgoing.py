@@ -23,24 +23,24 @@ class OutgoingSection(Section, frozen=True):
         about("What is done about a login that sends spam. With `none`, nothing is counted or scored."),
     ] = "freeze"
     recipients_per_day: Annotated[
-        Count, about("More recipients than this in 24 hours, and than twice a login's habit, raise an alert.")
+        Count, about("Alert when a login writes to more people in a day, and over twice its usual number.")
     ] = 200
     spam_recipients_per_day: Annotated[
         Count,
         about(
-            "Spam to more recipients than this in 24 hours, and than a tenth of its habit, freezes a login."
+            "Freeze a login that sends spam to more people in a day, and over a tenth of its usual number."
         ),
     ] = 50
     spam_probability: Annotated[
-        float, Meta(ge=0.5, lt=1), about("Outgoing mail counts as spam above this, by the shipped weights.")
+        float, Meta(ge=0.5, lt=1), about("Outgoing mail counts as spam above this probability.")
     ] = 0.8
     exempt: Annotated[
         tuple[Annotated[str, tidied(_login_from)], ...],
-        about("Logins, as the log names them, that raise no alert and are frozen only by hand."),
+        about("Logins that raise no alert, and are frozen only by hand."),
     ] = ()
     contact: Annotated[
         str | None,
-        about("Whom a frozen user is told to ask, such as a phone number; null is the postmaster."),
+        about("The contact that a frozen user is given. Default: the postmaster."),
     ] = None
 
     def __post_init__(self) -> None:

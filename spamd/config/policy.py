@@ -18,12 +18,12 @@ Recipient = Annotated[str, tidied(recipient_from)]
 class Costs(Section, frozen=True):
     """λ for each action: it is taken when the probability of spam is above λ/(1+λ)."""
 
-    tag: Annotated[Cost, about("λ for tagging, at least 1.")]
-    quarantine: Annotated[Cost, about("λ for the quarantine, at least 1.")]
-    reject: Annotated[Cost, about("λ for rejecting, at least 1.")]
+    tag: Annotated[Cost, about("λ for tagging.")]
+    quarantine: Annotated[Cost, about("λ for holding.")]
+    reject: Annotated[Cost, about("λ for rejecting.")]
 
     def in_use(self) -> dict[str, float]:
-        """By action, the mildest first."""
+        """Return λ for each action that is ever taken, the mildest first."""
         cells = {"tag": self.tag, "quarantine": self.quarantine, "reject": self.reject}
         return {action: cost for action, cost in cells.items() if cost != "never"}
 
@@ -60,11 +60,11 @@ class RecipientRules(Section, frozen=True):
 class PolicySection(Section, frozen=True):
     harshest_action: Annotated[
         Literal["tag", "quarantine", "reject"],
-        about("No profile goes further than this. `tag` is tag-only mode."),
+        about("No profile goes further. With `tag`, all mail is delivered."),
     ] = "reject"
     harshest_rule_action: Annotated[
         Literal["tag", "quarantine", "reject"] | None,
-        about("No rule goes further than this. Default: the same as `harshest_action`."),
+        about("No rule goes further. Default: `harshest_action`."),
     ] = None
     min_tested_ham: Annotated[
         Count, about("Until the model has been tested on this many real messages, spam is only tagged.")
@@ -74,10 +74,7 @@ class PolicySection(Section, frozen=True):
     ] = 30
     allow: Annotated[
         Entries,
-        about(
-            "Senders whose mail reaches the inbox, unless it shows signs of forgery: addresses, domains, "
-            "`*.domain`, client addresses and networks, or `list:LIST-ID`."
-        ),
+        about("Senders whose mail reaches the inbox, unless it looks forged."),
     ] = ()
     block: Annotated[Entries, about("Senders whose mail gets the profile's harshest action.")] = ()
     site_block_binds: Annotated[
@@ -88,7 +85,7 @@ class PolicySection(Section, frozen=True):
     ] = False
     rules: Annotated[
         dict[Annotated[str, tidied(rule_name)], Rule],
-        about("Rules by name, beside those of `spamdctl rule add`: see docs/reference/rules.md."),
+        about("Rules by name, as with `spamdctl rule add`."),
     ] = field(default_factory=dict)
     spam_traps: Annotated[
         tuple[Recipient, ...],
@@ -105,10 +102,7 @@ class PolicySection(Section, frozen=True):
     ] = field(default_factory=dict)
     mta_config: Annotated[
         Path | None,
-        about(
-            "Postfix's main.cf or Sendmail's sendmail.cf, whose alias tables say whose mail an address is. "
-            "Default: the machine's own."
-        ),
+        about("The main.cf or sendmail.cf whose aliases are read. Default: the machine's own."),
     ] = None
     recipient_delimiter: Annotated[
         str | None, about("The characters that start an address extension. Default: the MTA's own, or `+`.")

@@ -13,12 +13,8 @@ class QuarantineSection(Section, frozen=True):
     smtp: Annotated[str, about("HOST:PORT of the MTA's listener for releases, digests and split copies.")] = (
         "127.0.0.1:9725"
     )
-    group: Annotated[
-        str | None, about("The Unix group that may review the quarantine, for instance over IMAP.")
-    ] = None
-    use_hold_queue: Annotated[
-        bool, about("Leave quarantined mail in the MTA's hold queue instead. There is no digest of it.")
-    ] = False
+    group: Annotated[str | None, about("The Unix group that may review held mail, as over IMAP.")] = None
+    use_hold_queue: Annotated[bool, about("Hold mail in the MTA's hold queue, with no digest.")] = False
     max_megabytes: Annotated[
         Positive, about("When the quarantine is this large, spam is tagged and delivered instead.")
     ] = 2048
@@ -35,10 +31,7 @@ class QuarantineSection(Section, frozen=True):
     digest_hour: Annotated[int, Meta(ge=0, le=23), about("The hour, in local time, of the digest.")] = 7
     digest_from: Annotated[
         str | None,
-        about(
-            "The digest's sender, whom users ask for a release, and who gets the postmaster's digest; "
-            "null is postmaster at their domain."
-        ),
+        about("The digest's sender, who also gets the postmaster's digest. Default: postmaster."),
     ] = None
 
     def __post_init__(self) -> None:

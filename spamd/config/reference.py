@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct, inspect
 
-from spamd.config.checking import allowed, bare
+from spamd.config.checking import bare
 from spamd.config.schema import Config
 
 _INTRODUCTION = """\
@@ -17,7 +17,8 @@ Every key has a default, so an empty or absent file is valid.
 - A path may start with `~`. A relative path starts at the config file's folder.
 - A recipient is `ann@example.org`, with or without a display name, or a domain without its subdomains:
   `example.org`, `@example.org` or `*@example.org`. Lists take [more forms](../how-to/profiles.md#entries).
-- An unknown key, a key given twice or a bad value is refused with its line, and exit status 78.
+- A profile takes an action when the probability of spam is above λ/(1+λ). Each λ is at least 1, or `never`.
+- An unknown key, a key given twice or a bad value is refused. The error names the line and the choices.
 """
 _SECTION_NAMES = {"policy.recipients": "ADDRESS", "policy.rules": "NAME", "dns.zones": "NAME"}
 
@@ -25,7 +26,7 @@ _SECTION_NAMES = {"policy.recipients": "ADDRESS", "policy.rules": "NAME", "dns.z
 class Key(NamedTuple):
     name: str
     default: object
-    allowed: str
+    kind: inspect.Type
     meaning: str
 
 
@@ -40,10 +41,10 @@ def keys_of(section: Struct, prefix: str = "") -> Iterator[Key]:
             entry := bare(kind.value_type), inspect.StructType
         ):
             each = _SECTION_NAMES[name]
-            yield Key(name, default, f"a section for each {each}", _meaning(field.type))
+            yield Key(name, default, kind, _meaning(field.type))
             yield from keys_of(entry.cls(), f"{name}.{each}.")
         else:
-            yield Key(name, default, allowed(kind), _meaning(field.type))
+            yield Key(name, default, kind, _meaning(field.type))
 
 
 def _meaning(kind: inspect.Type) -> str:
@@ -61,10 +62,17 @@ def config_reference() -> str:
     tables: dict[str, list[str]] = {}
     for key in keys_of(Config()):
         section, dot, name = key.name.partition(".")
-        cells = (f"`{name or section}`", f"`{_shown(key.default)}`", key.allowed, key.meaning)
+        cells = (f"`{name or section}`", f"`{_shown(key.default)}`", key.meaning + _choices(key.kind))
         row = " | ".join(cell.replace("|", "\\|") for cell in cells)
-        tables.setdefault(f"`{section}`" if dot else "Top level", []).append(f"| {row} |\n")
-    heading = "| key | default | allowed | meaning |\n|---|---|---|---|\n"
+        tables.setdefault(f"`{section}`" if dot else "Top level", []).append(f"{row}\n")
+    heading = "key | default | meaning\n---|---|---\n"
     return _INTRODUCTION + "".join(
         f"\n## {title}\n\n{heading}{''.join(rows)}" for title, rows in tables.items()
     )
+
+
+def _choices(kind: inspect.Type) -> str:
+    """Return the values of a key that takes only a few. For any other, the default shows the form."""
+    kind = bare(kind.item_type) if isinstance(kind, inspect.VarTupleType) else kind
+    first = bare(kind.types[0]) if isinstance(kind, inspect.UnionType) else kind
+    return f" Values: {', '.join(map(str, first.values))}." if isinstance(first, inspect.LiteralType) else ""

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import field
 
-from spamd.config.entries import LIST_PREFIX, entry_from
+from spamd.config.entries import LIST_PREFIX, entry_from, refanged
 from spamd.config.fields import Section, about, tidied
 
 _NAME = re.compile(r"[A-Za-z0-9][\w.-]{0,39}", re.ASCII)
@@ -35,7 +35,7 @@ _QUOTES = {"''", '""', "“”", "‘’", "„“", "«»"}
 
 
 def pattern_options() -> Any:
-    """Patterns ignore case, and stay within one value. RE2 is loaded only if there are rules."""
+    """Return RE2's options: ignore case, and stay within one value. RE2 is loaded only on use."""
     import re2
 
     options = re2.Options()
@@ -50,7 +50,7 @@ def pattern_in(condition: str) -> str | None:
 
 
 def glob_pattern(glob: str) -> str:
-    """`*` is any text, `?` one character, and `{a,b}` one of several. They cover the whole value."""
+    """Return a pattern for a whole value: `*` is any text, `?` one character, `{a,b}` one of several."""
 
     def piece(found: re.Match[str]) -> str:
         if found[1]:
@@ -91,7 +91,7 @@ def _typed(text: str) -> str:
 
 
 def _checked(condition: str, pattern: str, unlike: tuple[str, ...] = _UNLIKE_TEXTS) -> str:
-    """A pattern that matches all of these unlike values is taken to match everything."""
+    """Return the condition if its pattern is sound. One that matches all of `unlike` matches any mail."""
     import re2
 
     try:
@@ -140,7 +140,7 @@ def _subject_from(typed: str) -> str:
 
 
 def _header_from(typed: str) -> str:
-    """With no text, it asks only that the header be there."""
+    """Return `name: text`, or `name:` to ask only that the header is there."""
     if not (found := _HEADER.fullmatch(_typed(typed))):
         raise ValueError(f"{typed!r} names no header; write 'NAME: TEXT', as in 'X-Mailer: Bulk'")
     name, text = found[1].lower(), (found[2] or "").strip()
@@ -185,12 +185,11 @@ def _recipient_from(typed: str) -> str:
 
 
 def _link_from(typed: str) -> str:
-    """A domain stands for all below it too."""
+    """Return a pattern, an address, or a domain, which stands for all below it too."""
     text = _typed(typed)
     if (pattern := pattern_in(text)) is not None:
         return _checked(f"/{pattern}/", pattern, ("b.cd", "www.example.org"))
-    # Reports of phishing write [.] so that the link cannot be clicked.
-    url = _URL.fullmatch(re.sub(r"[\[(]([.:])[\])]", r"\1", text.lower().strip("<>")))
+    url = _URL.fullmatch(refanged(text.lower()))
     host = url[1] if url else ""
     if "/" in text and _is_network(text):
         raise ValueError(f"{text!r} is a network, and not one domain or address")
@@ -308,7 +307,7 @@ class Rule(Section, frozen=True, omit_defaults=True):
 
     @property
     def conditions(self) -> list[tuple[str, str]]:
-        """Each with its key."""
+        """Every condition, as its key and its text."""
         return [
             (key, text) for key in CONDITIONS for text in getattr(self, "author" if key == "from" else key)
         ]

@@ -21,7 +21,7 @@ _DATABASE_URL = re.compile(r"postgres(ql)?://([^@/\s]*@)?[^@/?\s]*(/[^@?\s]*)?(\
 
 
 def _database_url(text: str) -> str:
-    """It may hold a password, so no error repeats it."""
+    """Check the URL without repeating it in an error, since it may hold a password."""
     if not _DATABASE_URL.fullmatch(text):
         raise ValueError(
             "expected postgresql://USER@HOST/NAME; within a password, write @ as %40, / as %2F, "
@@ -39,11 +39,7 @@ class Config(Section, frozen=True):
     )
     database: Annotated[
         Annotated[str, tidied(_database_url)] | None,
-        about(
-            "A PostgreSQL database that several hosts share, as postgresql://USER@HOST/NAME: "
-            "see docs/how-to/hosts.md. "
-            "Default: SQLite in state_dir."
-        ),
+        about("postgresql://USER@HOST/NAME, for several hosts. Default: SQLite in state_dir."),
     ] = None
     trusted_authserv_ids: Annotated[
         tuple[str, ...],

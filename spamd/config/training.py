@@ -12,40 +12,29 @@ class TrainingSection(Section, frozen=True):
     ham: Annotated[
         tuple[Path, ...],
         about(
-            "Folders of real mail: Maildirs, mboxes or folders of messages. "
-            "A `*` between slashes stands for the user, as in /home/*/Maildir; two, for domain and user."
+            "Folders of real mail, such as `/home/*/Maildir`. One `*` is the user; two are domain and user."
         ),
     ] = ()
-    spam: Annotated[tuple[Path, ...], about("Folders of spam, such as /home/*/Maildir/.Junk.")] = ()
-    sent: Annotated[
-        tuple[Path, ...], about("Folders of mail that users sent: it shows who their correspondents are.")
-    ] = ()
+    spam: Annotated[tuple[Path, ...], about("Folders of spam, such as `/home/*/Maildir/.Junk`.")] = ()
+    sent: Annotated[tuple[Path, ...], about("Sent folders, which show whom users write to.")] = ()
     find_mailboxes_under: Annotated[
         Path | None,
-        about(
-            "With `/`, each run looks for the users' mailboxes as `spamdctl setup` does, "
-            "for whichever of ham, spam and sent is empty."
-        ),
+        about("With `/`, training finds the mailboxes itself for whichever of those three is empty."),
     ] = None
     socket: Annotated[
         Path | None,
-        about(
-            "Where the daemon takes corrections from other accounts. If null: /run/spamd-milter/learn.sock, "
-            "or learn.sock in the state_dir if that is not the default one."
-        ),
+        about("For corrections. Default: learn.sock in /run/spamd-milter, or in your own state_dir."),
     ] = None
     mail_users: Annotated[
         tuple[str, ...],
-        about("System accounts that may send corrections in any user's name. Others speak for themselves."),
+        about("System accounts that may send corrections for any user."),
     ] = ("vmail",)
     grace_days: Annotated[
         float, Meta(ge=0), about("How long people get to correct a verdict before it is trained on.")
     ] = 3
     opinion_weight: Annotated[
         Share,
-        about(
-            "The weight of autolearn: spam that only the filter has judged. A label has 1; 0 turns it off."
-        ),
+        about("The weight of spam that only the filter has judged. 0 turns autolearn off."),
     ] = 0.2
     window_days: Annotated[Positive, about("A label ages out this long after it was given.")] = 730
     window_messages: Annotated[
@@ -54,5 +43,5 @@ class TrainingSection(Section, frozen=True):
     keep_models: Annotated[
         int,
         Meta(ge=1),
-        about("How many of the newest models are kept, besides the active and the previous one."),
+        about("Models to keep, besides the active and the previous one."),
     ] = 5

@@ -1,1 +1,1 @@
-"""Probability, guard and lists in, action out; and the cost measures. Pure functions."""
+"""Turns a score, a profile, lists and rules into an action, and measures the cost of errors."""

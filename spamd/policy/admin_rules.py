@@ -70,7 +70,7 @@ def _absolute(until: str) -> str:
 
 
 def _decoded(row: RuleRow) -> NamedRule:
-    """A stored rule is checked as a typed one is, since one that is damaged might match all mail."""
+    """Check a stored rule as a typed one, since a damaged one might match all mail."""
     try:
         stored = msgspec.json.decode(row.definition, type=Rule)
         conditions = {key: [text for its, text in stored.conditions if its == key] for key in CONDITIONS}
@@ -85,7 +85,7 @@ def _with_configured(config: Config, rows: Iterable[RuleRow]) -> list[NamedRule]
 
 
 def list_rules(config: Config) -> list[NamedRule]:
-    """Return those in the database, then those in the config."""
+    """Return the rules in the database, and then those in the config."""
     with reading(config) as db:
         return _with_configured(config, stored_rules(db))
 
@@ -96,7 +96,7 @@ def count_hits(config: Config, rules: Iterable[NamedRule]) -> list[Hits]:
 
 
 def add_rule(config: Config, name: str, rule: Rule) -> NamedRule | None:
-    """Return the rule of the same name that it replaces."""
+    """Add a rule, and return the one of the same name that it replaces."""
     return next(iter(add_rules(config, {name: rule})), None)
 
 
@@ -128,7 +128,7 @@ def check_new_rule(config: Config, name: str, rule: Rule) -> None:
 
 
 def _refuse_unreal_domains(rule: Rule) -> None:
-    """Only a new rule is asked this, so that one which is stored never breaks with the list of endings."""
+    """Only new rules are checked, so that a stored one survives a new list of top-level domains."""
     for key, text in rule.conditions:
         if key in ("from", "to", "link") and (entry := address_entry(text)) and entry[0] in "@*":
             ending = unicode_host(entry.rpartition(".")[2])
@@ -174,7 +174,7 @@ class ActiveRules:
         return self._stamp is None
 
     def refresh(self) -> list[str]:
-        """Return what is wrong with any of them, if they have changed."""
+        """Compile the rules anew if they have changed, and return what is wrong with any of them."""
         changed = self._recent.ask_or(None, rules_unless, self._stamp) if self._recent else None
         if changed is None and self._is_compiled:
             return []

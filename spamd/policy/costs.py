@@ -11,12 +11,12 @@ _Z = 1.96
 
 
 def threshold(cost: float) -> float:
-    """The log odds above which acting is the cheaper choice."""
+    """Return the log odds above which acting is the cheaper choice."""
     return math.log(cost)
 
 
 def _count_ceiling(count: int, total: int) -> float:
-    """An upper bound on the mean of a count of rare events (Byar's approximation to the Poisson limit)."""
+    """Return an upper bound on the mean count of rare events, by Byar's approximation to Poisson's."""
     above = count + 1
     return min(above * (1 - 1 / (9 * above) + _Z / (3 * math.sqrt(above))) ** 3, total)
 
@@ -43,11 +43,11 @@ class Confusion(NamedTuple):
         return 1 - self.loss(cost) / (cost * self.ham + self.spam) if self.ham + self.spam else None
 
     def tcr(self, cost: float) -> float | None:
-        """The total cost ratio: under 1, no filter would be cheaper. None with no spam or no error."""
+        """Return the total cost ratio, or None with no spam or no error. Under 1, no filter is cheaper."""
         return self.spam / self.loss(cost) if self.spam and self.loss(cost) else None
 
     def tcr_floor(self, cost: float) -> float | None:
-        """What the ratio is at least, with 95% confidence. It exists with no errors too."""
+        """Return the lower bound of the ratio, with 95% confidence. It exists with no errors too."""
         if not self.spam:
             return None
         return self.spam / (

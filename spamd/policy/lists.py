@@ -1,14 +1,15 @@
-"""Which allow and block entries a message matches, and whether it may be taken at its word."""
+"""Finds the allow and block entries that a message matches, and whether its sender can be believed."""
 
 import re
-from collections.abc import Iterable, Iterator
-from ipaddress import ip_address, ip_network
+from collections.abc import Collection, Iterator
+from ipaddress import ip_network
 from typing import NamedTuple
 
 from spamd.config.entries import LIST_PREFIX, plain_address
 from spamd.mail.domains import ascii_host, is_top_level, registered_domain, unicode_host
 from spamd.recipients.addresses import USUAL_DELIMITER, domain_of, local_part, without_extension
 from spamd.sender.evidence import UNKNOWN, Evidence
+from spamd.sender.hops import address_of
 
 _MOST_AUTHORS = 16
 _MOST_LABELS = 8
@@ -20,7 +21,7 @@ _PATTERN = re.compile(r"[:?\\()\[\]]|^[%^/]|%$|^[.+]+$")
 
 
 class ClaimedSender(NamedTuple):
-    """Whom a message says that it is from, and what bears that out."""
+    """The sender that a message claims, and the evidence for that claim."""
 
     authors: tuple[str, ...] = ()
     envelope_sender: str = ""
@@ -54,13 +55,13 @@ def why_dead(entry: str) -> str | None:
     )
 
 
-def entries_for(origin: ClaimedSender, prefix_lengths: Iterable[int]) -> dict[str, bool]:
-    """The entries that name this message, the most specific first, and whether an allow entry holds."""
+def entries_for(origin: ClaimedSender, prefix_lengths: Collection[int]) -> dict[str, bool]:
+    """Return the entries that name this message, most specific first, each with whether it may allow it."""
     evidence = origin.evidence
-    authors = [_address(author) for author in origin.authors[:_MOST_AUTHORS]]
-    sender, list_id = _address(origin.envelope_sender), ascii_host(origin.list_id)
+    authors = [ascii_address(author) for author in origin.authors[:_MOST_AUTHORS]]
+    sender, list_id = ascii_address(origin.envelope_sender), ascii_host(origin.list_id)
     forged = evidence.shows_forgery or (origin.always_authenticates and evidence.from_unauthenticated)
-    # A mailing list breaks its authors' signatures, so its own names stand or fall by its own checks.
+    # A mailing list breaks its authors' signatures, so its own checks decide about its own names.
     backers = {*evidence.signers, *([domain_of(sender)] if "spf_pass" in evidence.signals else [])}
     backed = set(map(registered_domain, backers))
     was_checked = evidence.from_authenticated or evidence.from_unauthenticated
@@ -72,43 +73,43 @@ def entries_for(origin: ClaimedSender, prefix_lengths: Iterable[int]) -> dict[st
     # With several authors, a mail client may show one that the entry does not name.
     claims = [(author, not forged and len(set(authors)) == 1) for author in authors]
     claims = [(address, holds) for address, holds in (*claims, (sender, sender_holds)) if "@" in address]
-    found = [(entry, holds) for address, holds in claims for entry in _address_entries(address)]
+    named = [(entry, holds) for address, holds in claims for entry in address_entries(address)]
+    found = [each for each in named if each[0].find("@") > 0]
     if list_id:
         found.append((LIST_PREFIX + list_id, list_is_backed or not forged))
-    found += [(f"@{domain_of(address)}", holds) for address, holds in claims]
+    found += [each for each in named if each[0].startswith("@")]
     if list_id:
         # An id reads like a domain, and gets typed as one. Anyone can name an allowed domain in a List-Id.
         found.append((f"@{list_id}", list_is_backed or not (forged or was_checked)))
-    above = [(entry, holds) for address, holds in claims for entry in _domains_above(domain_of(address))]
+    above = [each for each in named if "@" not in each[0]]
     found += sorted(above, key=lambda each: -each[0].count("."))
-    for client in dict.fromkeys(filter(None, (evidence.client, origin.client))):
-        found += [(entry, True) for entry in _client_entries(client, prefix_lengths)]
+    found += [(entry, True) for entry in client_entries(origin, prefix_lengths)]
 
     entries: dict[str, bool] = {}
     for entry, holds in found:
-        # What fails as the author is not saved by the same name in the envelope.
+        # A forged author stays forged, though the envelope has the same name.
         entries.setdefault(entry, holds)
     return entries
 
 
-def _address(text: str) -> str:
+def ascii_address(text: str) -> str:
+    """Return the address as entries name it, or nothing if it has no domain."""
     address = plain_address(text)
     return f"{local_part(address)}@{ascii_host(domain_of(address))}" if "@" in address else ""
 
 
-def _address_entries(address: str) -> tuple[str, str]:
-    return address, without_extension(address, USUAL_DELIMITER)
-
-
-def _domains_above(domain: str) -> Iterator[str]:
+def address_entries(address: str) -> list[str]:
+    """Return the entries that name an address or a host, the most specific first."""
+    local, _, domain = address.rpartition("@")
     labels = domain.split(".")[-_MOST_LABELS:]
-    return ("*." + ".".join(labels[start:]) for start in range(len(labels)))
+    own = [address, without_extension(address, USUAL_DELIMITER)] if local else []
+    return [*own, f"@{domain}", *("*." + ".".join(labels[start:]) for start in range(len(labels)))]
 
 
-def _client_entries(client: str, prefix_lengths: Iterable[int]) -> list[str]:
-    try:
-        address = ip_address(client.lower().removeprefix("ipv6:").removeprefix("::ffff:"))
-    except ValueError:
-        return []
-    lengths = sorted((length for length in prefix_lengths if length < address.max_prefixlen), reverse=True)
-    return [str(address), *(str(ip_network((address, length), strict=False)) for length in lengths)]
+def client_entries(origin: ClaimedSender, prefix_lengths: Collection[int]) -> Iterator[str]:
+    """Yield the sending host's address and its networks of these lengths, and then the same for a relay."""
+    for address in filter(None, map(address_of, dict.fromkeys((origin.evidence.client, origin.client)))):
+        yield str(address)
+        for length in sorted(prefix_lengths, reverse=True):
+            if length < address.max_prefixlen:
+                yield str(ip_network((address, length), strict=False))

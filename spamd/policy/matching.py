@@ -6,8 +6,8 @@ rules are then looked at.
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from ipaddress import ip_address, ip_network
+from collections.abc import Callable, Iterable
+from itertools import chain
 from typing import NamedTuple
 
 from spamd.config.entries import plain_address
@@ -16,13 +16,13 @@ from spamd.features import ParsedMessage
 from spamd.features.content import Content, as_read
 from spamd.mail.addresses import authors
 from spamd.mail.decoding import decode_words
-from spamd.mail.domains import ascii_host, unicode_host
+from spamd.mail.domains import unicode_host
 from spamd.mail.files import list_files
 from spamd.policy.actions import Action, harshest, mildest
-from spamd.policy.lists import ClaimedSender
+from spamd.policy.lists import ClaimedSender, address_entries, ascii_address, client_entries
 from spamd.policy.rules import RuleVerdict
 from spamd.policy.searching import Searcher
-from spamd.recipients.addresses import USUAL_DELIMITER, without_extension
+from spamd.store.lists import prefix_length
 
 _MOST_NAMED = 10
 _LONGEST_NAMES = 500
@@ -37,22 +37,21 @@ class _Compiled(NamedTuple):
     on_recipient: frozenset[int]
     on_files: frozenset[int]
     on_message: frozenset[int]
-    # For an accept rule that names a sender and no client: From must show no forgery, or even be proven.
+    # An accept rule that names a sender and no client needs a From that is not forged, or is proven.
     doubts_author: bool
     needs_proof: bool
     unless_allowed: bool
 
 
 class RuleSet:
-    """A field is a condition's key; `name`, in From; `type`, of a file; or a header's name and a colon."""
+    """Compiled rules. A field is a condition's key, `name` (in From), `type` (of a file) or `HEADER:`."""
 
     def __init__(self, rules: Iterable[tuple[str, Rule]]) -> None:
         self._searcher = Searcher()
         self._headers: set[str] = set()
-        # By the field, and then by an address, `@domain` or `*.domain`.
+        # By the field, and then by an address, `@domain`, `*.domain` or a network.
         self._entries = defaultdict[str, dict[str, list[int]]](dict)
-        # By the IP version and the bits that a network leaves free, and then by the bits that it fixes.
-        self._networks = defaultdict[tuple[int, int], dict[int, list[int]]](dict)
+        self._prefix_lengths: set[int] = set()
         # Each rule is under the number of one of its conditions, or under 0 if all are on the recipient.
         self._by_condition = defaultdict[int, list[_Compiled]](list)
         self._file_rules: list[_Compiled] = []
@@ -90,10 +89,8 @@ class RuleSet:
             self._headers.add(name)
             self._searcher.add(f"{name}:", text.strip() or "/^/", number)
         elif key == "client":
-            network = ip_network(condition)
-            free = network.max_prefixlen - network.prefixlen
-            fixed = int(network.network_address) >> free
-            self._networks[network.version, free].setdefault(fixed, []).append(number)
+            self._entries[key].setdefault(condition, []).append(number)
+            self._prefix_lengths.update(filter(None, [prefix_length(condition)]))
         elif key == "body" or pattern_in(condition) is not None:
             self._searcher.add(key, condition, number)
         elif key == "link":
@@ -123,7 +120,11 @@ class RuleSet:
         """
         if (content := parsed.content) is None:
             return {}
-        met = {0, *self._met_by_message(parsed, content, origin), *self._met_by_clients(origin)}
+        met = {
+            0,
+            *self._met_by_message(parsed, content, origin),
+            *self._named("client", client_entries(origin, self._prefix_lengths)),
+        }
 
         def is_open(rule: _Compiled) -> bool:
             return rule.on_message <= met and now < rule.end
@@ -169,7 +170,7 @@ class RuleSet:
             # A From with no address in it is still shown.
             names = [each.name for each in authors(headers.all("from"))] or [headers.text("from")]
             values["from"] = [*filter(None, names), *origin.authors]
-            met += self._among("from", map(_ascii_address, origin.authors))
+            met += self._among("from", map(ascii_address, origin.authors))
             if "." in (shown := " ".join(names)[:_LONGEST_NAMES]):
                 met += self._among("name", _ADDRESS_IN_NAME.findall(as_read(shown).decode().lower()))
         if "body" in searched:
@@ -179,42 +180,17 @@ class RuleSet:
             met += self._among("link", hosts)
         return [*met, *self._searcher.met(values)]
 
-    def _among(self, field: str, addresses: Iterable[str]) -> Iterator[int]:
-        """Look up addresses or hosts among a field's entries."""
-        if entries := self._entries.get(field):
-            for address in addresses:
-                for entry in _entries_for(address):
-                    yield from entries.get(entry, ())
+    def _among(self, field: str, addresses: Iterable[str]) -> list[int]:
+        """Return the conditions of a field that name one of these addresses or hosts."""
+        return self._named(field, chain.from_iterable(map(address_entries, addresses)))
 
-    def _met_by_clients(self, origin: ClaimedSender) -> Iterator[int]:
-        for client in {origin.client, origin.evidence.client} - {""} if self._networks else ():
-            try:
-                address = ip_address(client.lower().removeprefix("ipv6:").removeprefix("::ffff:"))
-            except ValueError:
-                continue
-            for (version, free), networks in self._networks.items():
-                if version == address.version:
-                    yield from networks.get(int(address) >> free, ())
-
-
-def _entries_for(address: str) -> Iterator[str]:
-    local_part, _, domain = address.rpartition("@")
-    if local_part:
-        yield address
-        yield without_extension(address, USUAL_DELIMITER)
-    yield f"@{domain}"
-    while domain:
-        yield f"*.{domain}"
-        domain = domain.partition(".")[2]
-
-
-def _ascii_address(address: str) -> str:
-    local_part, _, domain = plain_address(address).rpartition("@")
-    return f"{local_part}@{ascii_host(domain)}"
+    def _named(self, field: str, entries: Iterable[str]) -> list[int]:
+        numbers = self._entries.get(field)
+        return [number for entry in entries for number in numbers.get(entry, ())] if numbers else []
 
 
 def _verdict(rules: list[_Compiled], met: set[int], origin: ClaimedSender) -> RuleVerdict | None:
-    """An accept rule wins, and otherwise the harshest."""
+    """Return the verdict of the rules that match: an accept rule wins, and otherwise the harshest."""
     evidence = origin.evidence
     is_forged = evidence.shows_forgery or len(set(origin.authors)) != 1
     accepting = [

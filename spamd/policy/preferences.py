@@ -41,7 +41,7 @@ class ListFullError(DataError):
 
 
 def name_from(text: str) -> str:
-    """A login, an address or `@domain`, as typed."""
+    """Return the plain form of a typed login, address or `@domain`."""
     if _LOGIN.fullmatch(text.strip()):
         return plain_address(text)
     try:
@@ -51,7 +51,7 @@ def name_from(text: str) -> str:
 
 
 def scopes_of(config: Config, user: str) -> tuple[str, ...]:
-    """All that this user's entries may be kept under. New ones go under the first."""
+    """Return every name that a user's entries may be stored under. New ones go under the first."""
     if user == SITE:
         return (SITE,)
     name = name_from(user)
@@ -67,7 +67,7 @@ def scopes_of(config: Config, user: str) -> tuple[str, ...]:
 
 
 def list_entries(config: Config, user: str | None = SITE) -> list[ListEntry]:
-    """Those in the database, then those in the config. With None, everyone's."""
+    """Return a user's entries, or everyone's for None: the database's, and then the config's."""
     scopes = None if user is None else scopes_of(config, user)
     with reading(config) as db:
         stored = entries_of(db, scopes)
@@ -75,7 +75,7 @@ def list_entries(config: Config, user: str | None = SITE) -> list[ListEntry]:
 
 
 def add_entries(config: Config, kind: Kind, texts: Sequence[str], user: str = SITE) -> list[ListEntry]:
-    """All or none. Gives the entries that they replace, on either list, so that the change can be undone."""
+    """Add all or none, and return the entries that they replace on either list, for an undo."""
     entries = set(map(parsed_entry, texts))
     scopes = _fresh_scopes(config, user)
     with _changing(config) as db:
@@ -92,7 +92,7 @@ def add_entries(config: Config, kind: Kind, texts: Sequence[str], user: str = SI
 
 
 def remove_entries(config: Config, kind: Kind, texts: Sequence[str], user: str = SITE) -> list[ListEntry]:
-    """All or none. Gives those that it removed."""
+    """Remove all or none, and return the entries that were removed."""
     listed = [each for each in list_entries(config, user) if each.kind == kind]
     names = {each.entry for each in listed}
     entries = {listed_entry(text, names) for text in texts}
@@ -138,14 +138,14 @@ def entries_in(lines: Iterable[str]) -> tuple[list[str], list[str]]:
 
 
 def profile_of(config: Config, user: str) -> ProfileName:
-    """The one in force, whoever set it."""
+    """Return the profile that is in force for a user, whoever set it."""
     with closing(Directory(config)) as directory, closing(Rulebook(config, directory)) as rulebook:
         found = scopes_of(config, user)[0]
         return rulebook.profile(directory.address(found), found)
 
 
 def choose_profile(config: Config, user: str, profile: str | None) -> None:
-    """None goes back to what the config gives this user."""
+    """Store a user's own profile. None goes back to the one in the config."""
     permitted = config.policy.user_profiles
     if profile is not None and profile not in permitted:
         choices = f"only {' or '.join(permitted)}" if permitted else "no profile"

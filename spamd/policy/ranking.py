@@ -5,7 +5,7 @@ from numpy.typing import ArrayLike
 
 
 def auc(scores: ArrayLike, is_spam: ArrayLike) -> float:
-    """The chance that a spam outscores a real message; a tie counts half. NaN if a class is missing."""
+    """Return the chance that a spam outscores a real message (a tie is half), or NaN with one class."""
     values, spam = np.asarray(scores, float), np.asarray(is_spam, bool)
     ham_scores, spam_scores = np.sort(values[~spam]), values[spam]
     if not len(ham_scores) or not len(spam_scores):

@@ -9,6 +9,7 @@ from spamd.config.rules import Rule
 from spamd.policy.actions import Action
 from spamd.policy.admin_rules import NamedRule, harshest_for_rules, is_configured
 from spamd.store.rules import Hits
+from spamd.text import counted, local_minute
 
 CONDITION_HELP = {
     "subject": ("TEXT", "In the Subject."),
@@ -26,7 +27,7 @@ ACTION_HELP = "An accept rule needs an address or a domain in From, a client or 
 
 def as_options(rule: Rule) -> str:
     """Return the rule as `rule add` takes it."""
-    until = [("until", _minute(rule.end))] if rule.until else []
+    until = [("until", local_minute(rule.end))] if rule.until else []
     options = [("action", rule.action), *rule.conditions, *until]
     flags = ["--unless-allowed"] * rule.unless_allowed
     return " ".join([*(f"--{key} {shlex.quote(text)}" for key, text in options), *flags])
@@ -34,9 +35,9 @@ def as_options(rule: Rule) -> str:
 
 def summary(config: Config, rule: Rule, added: float | None, hits: Hits) -> str:
     """Return the rule's hits, where it comes from, and what keeps it from its full effect."""
-    notes = [f"{hits.messages:,} hit{'s' * (hits.messages != 1)}"]
-    notes += [f"the last at {_minute(hits.last)}"] if hits.last else []
-    notes.append("in the config" if added is None else f"added {_minute(added)}")
+    notes = [counted(hits.messages, "hit")]
+    notes += [f"the last at {local_minute(hits.last)}"] if hits.last else []
+    notes.append("in the config" if added is None else f"added {local_minute(added)}")
     if rule.end <= time.time():
         notes.append("expired")
     elif Action(rule.action).severity > (harshest := harshest_for_rules(config)).severity:
@@ -78,7 +79,3 @@ def caveats(config: Config, rule: Rule) -> Iterator[str]:
         yield f"It asks nothing of a message, so it holds for ALL mail to {rule.to[0]}."
     if len(rule.attachment) > 1 or len(rule.link) > 1:
         yield "A message must have all of those files or links. For any one of them, make a rule for each."
-
-
-def _minute(moment: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(moment))

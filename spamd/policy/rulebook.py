@@ -1,4 +1,4 @@
-"""What the config and the database say about one message for one user: the profile, and the lists' word."""
+"""Finds a recipient's profile, and the list entry that decides about a message for them."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ _BY_HARSHNESS: tuple[ProfileName, ...] = ("cautious", "average", "aggressive")
 
 
 class UserRules(NamedTuple):
-    """All that a ruling depends on, beside the score and the user's corrections."""
+    """What a ruling depends on, besides the score and the user's corrections."""
 
     profile: ProfileName
     listed: Literal["allow", "block", "binding block", "trap", "unfiltered"] | None = None
@@ -53,7 +53,7 @@ class Matches(NamedTuple):
     fault: SpamdError | None = None
 
     def of(self, *scopes: str) -> list[Match]:
-        """The most specific first, and of equals the database's."""
+        """Return the matches in these scopes, most specific first. The database's precede the config's."""
         found = [match for scope in scopes for match in self.by_scope.get(scope, ())]
         return sorted(found, key=lambda match: (match.rank, match.entry.added is None))
 
@@ -72,7 +72,7 @@ def configured_entries(policy: PolicySection) -> Iterator[ListEntry]:
 
 
 class Rulebook:
-    """It never raises. Without a directory it goes by the config alone, and reads no database."""
+    """Its methods never raise. Without a directory it uses the config alone, and reads no database."""
 
     def __init__(self, config: Config, directory: Directory | None = None) -> None:
         self._config = config
@@ -87,7 +87,7 @@ class Rulebook:
         self._unfiltered = frozenset(config.policy.never_filter)
 
     def matches(self, origin: ClaimedSender) -> Matches:
-        """Ask once for each message."""
+        """Return the entries of all users that match a message, in one query."""
         if self._recent is None:
             return self._ranked(entries_for(origin, self._prefix_lengths), [])
         try:
@@ -99,7 +99,7 @@ class Rulebook:
             return self._ranked(entries_for(origin, self._prefix_lengths), [])._replace(fault=error)
 
     def rules_for(self, matches: Matches, recipient: str = "", user: str = "") -> UserRules:
-        """`user` is one of the recipient's owners. With neither, the site's rules."""
+        """Return the rules for one owner of a recipient, or the site's if neither is given."""
         address = plain_address(recipient)
         base, domain = self._directory.without_extension(address), f"@{domain_of(address)}"
         profile = self.profile(recipient, user)
@@ -127,7 +127,7 @@ class Rulebook:
         return self._directory.awaits_answer(recipient)
 
     def profile(self, recipient: str = "", user: str = "") -> ProfileName:
-        """The user's choice, then the config's for the address, the user, the domain and the site."""
+        """Return the user's own choice, or else the config's for the address, user, domain or site."""
         if not recipient:
             return self._config.profile
         address = plain_address(recipient)

@@ -1,4 +1,4 @@
-"""A score and one user's rules in, the action that they earn out. The engine caps it."""
+"""Turns a score and one user's profile and lists into an action, which the engine then caps."""
 
 import math
 from collections.abc import Collection, Iterable
@@ -46,7 +46,7 @@ class Ruling(NamedTuple):
     # The log odds above which this user's mail is tagged.
     required: float
     reasons: tuple[str, ...] = ()
-    # Whatever goes beyond a tag rests on the score alone, and so on the model being trusted.
+    # No list decided it, so more than a tag needs a model that the guard trusts.
     by_score: bool = False
 
 
@@ -77,7 +77,7 @@ def action_for(log_odds: float, costs: Costs) -> Action:
 
 
 def demands_tag(signals: Collection[str], is_contact: bool) -> bool:
-    """Whether no innocent words may speak for a message. Correspondents do send programs."""
+    """Return whether these signals tag a message whatever its words. A contact may send programs."""
     is_known = (is_contact or not _ACQUAINTANCE.isdisjoint(signals)) and _IMPOSTURE.isdisjoint(signals)
     is_phishing = "link_unknown" in signals and not _FALSE_NAMES.isdisjoint(signals)
     is_dangerous = is_phishing or "attach_executable" in signals
@@ -85,9 +85,9 @@ def demands_tag(signals: Collection[str], is_contact: bool) -> bool:
 
 
 def is_unblemished(signals: Collection[str]) -> bool:
-    """Whether it is proven to come from a widely used domain that has not sent this site only spam.
+    """Return whether the sender is a proven, widely used domain that has not sent us only spam.
 
-    The real mail that scores highest is such senders' marketing, of kinds that the site has yet to label.
+    Such senders' marketing is the real mail that scores highest, until the site has labelled some.
     """
     return "established_sender" in signals and _KNOWN_FOR_SPAM.isdisjoint(signals)
 
@@ -106,7 +106,7 @@ def rule(
     has_model: bool = True,
     must_tag: bool = False,
 ) -> Ruling:
-    """`correction` is what this user lately said of a message like this one."""
+    """Return one user's ruling. `correction` is the label that they lately gave a similar message."""
     costs = config.profiles.named(rules.profile)
     # Much real mail has some flaw that the shipped weights rate a little above even odds.
     least = 0 if has_model else LIKELY
@@ -126,7 +126,7 @@ def rule(
     if correction == "ham":
         return Ruling(Action.ACCEPT, log_odds, required, ("CORRECTED_HAM",))
     if rules.listed == "allow":
-        # The user's own word weighs more than the site's list.
+        # The user's own label outranks the site's list.
         if correction == "spam" and not rules.own:
             return Ruling(Action.TAG, log_odds, required, ("CORRECTED_SPAM",))
         return Ruling(Action.ACCEPT, log_odds, required, ("ALLOW_LIST", *own))

@@ -28,7 +28,7 @@ class Searcher:
         self._patterns = defaultdict[str, list[tuple[str, int]]](list)
 
     def add(self, field: str, condition: str, number: int) -> None:
-        """The condition is a plain text or a /pattern/."""
+        """Add a plain text or a /pattern/."""
         self.fields.add(field)
         if (pattern := pattern_in(condition)) is not None:
             self._patterns[f"(?m){pattern}"].append((field, number))
