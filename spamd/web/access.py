@@ -48,7 +48,7 @@ class Viewer(NamedTuple):
 
     @property
     def owner(self) -> str | None:
-        """None for staff, who see everyone's mail."""
+        """The user or address that a user's link is for. It is None for staff."""
         return self.grant.name if self.grant.role == "user" else None
 
     @property
@@ -105,7 +105,7 @@ class Viewer(NamedTuple):
 
 
 def config() -> Config:
-    """The same throughout a request."""
+    """Return the config, which stays the same throughout a request."""
     current: Config = g.config
     return current
 
@@ -120,7 +120,7 @@ def area_of(role: links.Role) -> Area:
 
 
 def admit(area: Area) -> None:
-    """Runs before every route of the area."""
+    """Set the viewer from the area's cookie, and check a form's token. It runs before every route."""
     token = request.cookies.get(f"spamd_{area}")
     if not token:
         raise SignedOutError
@@ -143,7 +143,7 @@ def _user(grant: Grant, key: bytes) -> Viewer:
 
 
 def _names_one_user(address: str) -> bool:
-    """To the lists, an address such as *@example.org means a whole domain."""
+    """Return False for an address such as *@example.org, which the lists would take for a whole domain."""
     try:
         return scopes_of(config(), address)[0][:1] not in ("", "@")
     except UsageError:
@@ -164,7 +164,7 @@ def check_form(expected: str) -> None:
 
 
 def set_cookie(response: Response, name: str, value: str) -> Response:
-    """An empty value deletes it."""
+    """Set one of our cookies, or delete it if the value is empty."""
     settings = config().web
     response.set_cookie(
         f"spamd_{name}",

@@ -8,6 +8,7 @@ import re
 from types import SimpleNamespace
 
 import pytest
+from msgspec.structs import replace
 
 from harness import samples
 from spamd.logins import freezing
@@ -20,6 +21,7 @@ from tests.metrics.campaigns import decided, log, phish
 OURS, ANN = "example.org", "ann@example.org"
 ZED, ZED_BELOW, ANN_ABROAD = "zed@other.example", "zed@sub.example.org", "zed-ann@other.example"
 ALIAS_OF_ZED, TEAM = "boss@example.org", "zed-team@other.example"
+BOUNCES = "bounce-zed=other.example@example.net"
 FOREIGN_NAMES = (ZED, ZED_BELOW, ANN_ABROAD, ALIAS_OF_ZED, "zed", "@other.example", "other.example")
 # What each route that a domain's admin may use must show of their own.
 PAGES = {
@@ -40,16 +42,17 @@ NEUTRAL = {"static", "staff.working", "staff.sign_out"}
 def world(site, config, aliases, hold, admin, visit, link):
     site.configure(metrics={"log_subjects": True})
     aliases({ANN: (ANN,), ANN_ABROAD: (ANN,), ZED: (ZED,), ALIAS_OF_ZED: (ZED,), TEAM: (ANN, ZED)})
-    shared = hold(phish(1), recipients=(ZED, ANN, ANN_ABROAD, ZED_BELOW), queue_id="SHARED")
+    shared = hold(phish(1), recipients=(ZED, ANN, ANN_ABROAD, ZED_BELOW), queue_id="SHARED", sender=BOUNCES)
     theirs = [
         hold(
             samples.message("For zed", "Only zed.", "zed@example.net"), recipients=(each,), queue_id="THEIRS"
         )
         for each in (ZED, ZED_BELOW, ANN_ABROAD)
     ]
+    logged = decided(shared, phish(1), (ZED, ANN, ANN_ABROAD, ZED_BELOW), "192.0.2.1")
     log(
         config,
-        decided(shared, phish(1), (ZED, ANN, ANN_ABROAD, ZED_BELOW), "192.0.2.1"),
+        replace(logged, particulars=replace(logged.particulars, sender=BOUNCES)),
         *(
             decided(name, phish(2, sender="zed@example.net"), (each,), "192.0.2.1")
             for name, each in (("dead01", ZED), ("dead02", ZED_BELOW), ("dead03", ANN_ABROAD))
@@ -120,6 +123,8 @@ def test_no_page_shows_anything_of_another_domain(app, world, dana, admin):
             if endpoint in PAGES and endpoint not in open_to_site and leaks(admin.get(path, **query), query):
                 open_to_site.add(endpoint)
     assert with_own == set(PAGES) and open_to_site >= set(PAGES) - {"staff.overview"}
+    weighed = ["Its words" in each.get(f"/admin/mail/{world.shared}").text for each in (admin, dana)]
+    assert weighed == [True, False]
     for each in world.theirs:
         assert dana.get(f"/admin/mail/{each}").text == dana.get("/admin/mail/00ff").text
 

@@ -31,7 +31,8 @@ def test_a_rule_is_added_counted_and_removed(site, config, admin, helpdesk):
     assert helpdesk.post("/admin/rules", remove="parcel").status == 403
 
     assert "can only be removed there" in admin.post("/admin/rules", remove="fixed").text
-    assert "Removed the rule parcel" in admin.post("/admin/rules", remove="parcel").text
+    for _click in range(2):
+        assert "Removed the rule parcel" in admin.post("/admin/rules", remove="parcel", once="1").text
     assert list_rules(config) == []
 
 

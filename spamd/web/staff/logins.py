@@ -9,7 +9,7 @@ from spamd.errors import NoInputError, UsageError
 from spamd.logins import freezing
 from spamd.store.database import reading
 from spamd.store.logins import FROZEN
-from spamd.web import listing
+from spamd.web import jobs, listing
 from spamd.web.access import LOCK_SECONDS, config, viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import argument
@@ -33,18 +33,19 @@ def logins() -> str:
 
 @pages.post("/logins")
 def change_login() -> Response:
-    verb, name, journal = request.form.get("do"), request.form.get("login", "").strip(), Journal()
+    verb, name = request.form.get("do", ""), request.form.get("login", "").strip()
     if verb not in ("freeze", "thaw"):
         abort(400)
-    warnings: list[str] = []
+    return jobs.run(lambda: listing.back_to(".logins", _change(name, is_freeze=verb == "freeze")))
+
+
+def _change(name: str, is_freeze: bool) -> list[Notice]:
+    journal = Journal()
     try:
-        managed(name)
-        with journal.doing(journal.entry("froze" if verb == "freeze" else "thawed", about=name.lower())):
-            if verb == "freeze":
-                done, warnings = freezing.freeze(config(), name)
-            else:
-                done = freezing.thaw(config(), name)
+        with journal.doing(journal.entry("froze" if is_freeze else "thawed", about=managed(name).lower())):
+            done, warnings = (
+                freezing.freeze(config(), name) if is_freeze else (freezing.thaw(config(), name), [])
+            )
     except (UsageError, NoInputError) as error:
-        done, warnings = [], [f"Nothing was changed: {error}."]
-    notices = [Notice("done", text) for text in done] + [Notice("problem", text) for text in warnings]
-    return listing.back_to(".logins", notices)
+        return [Notice("problem", f"Nothing was changed: {error}.")]
+    return [Notice("done", text) for text in done] + [Notice("caveat", text) for text in warnings]

@@ -49,7 +49,10 @@ def message(message_id: str) -> str:
             "sender": sender if reads_text else sender._replace(name=""),
         }
         if reads_text:
-            shown |= {"preview": preview_of(held), "rescored": _rescored(held, logged)}
+            shown["preview"] = preview_of(held)
+        # The words include those of To and Cc, which may name another domain's recipients.
+        if reads_text and not viewer().domain:
+            shown["rescored"] = _rescored(held, logged)
     return render_template(
         "explain.html",
         mail=mail,

@@ -1,12 +1,12 @@
 """The admin's rules with their hits, and the forms that add and remove one."""
 
-from flask import render_template, request
+from flask import make_response, render_template, request
 from werkzeug import Response
 
 from spamd.config.rules import CONDITIONS
 from spamd.errors import NoInputError, NotPermittedError, UsageError
 from spamd.policy import admin_rules, rule_wording
-from spamd.web import listing
+from spamd.web import jobs, listing
 from spamd.web.access import config
 from spamd.web.journal import Journal
 from spamd.web.notices import Notice
@@ -23,13 +23,17 @@ def rules(problem: str = "") -> str:
 
 
 @pages.post("/rules")
-def change_rule() -> Response | tuple[str, int]:
+def change_rule() -> Response:
     """The log gets a rule's name alone, since the helpdesk reads it and a condition may quote mail."""
-    try:
-        notices = _remove(request.form["remove"]) if "remove" in request.form else _add()
-    except (UsageError, NotPermittedError, NoInputError) as error:
-        return rules(f"Nothing was changed: {error}."), 400
-    return listing.back_to(".rules", notices)
+
+    def work() -> Response:
+        try:
+            notices = _remove(request.form["remove"]) if "remove" in request.form else _add()
+        except (UsageError, NotPermittedError, NoInputError) as error:
+            return make_response(rules(f"Nothing was changed: {error}."), 400)
+        return listing.back_to(".rules", notices)
+
+    return jobs.run(work)
 
 
 def _add() -> list[Notice]:
@@ -40,7 +44,7 @@ def _add() -> list[Notice]:
     with journal.doing(journal.entry("added rule", detail=name)):
         replaced = admin_rules.add_rule(config(), name, rule)
     done = [Notice("done", text) for text in rule_wording.after_adding(name, rule, replaced)]
-    return done + [Notice("problem", text) for text in rule_wording.caveats(config(), rule)]
+    return done + [Notice("caveat", text) for text in rule_wording.caveats(config(), rule)]
 
 
 def _remove(name: str) -> list[Notice]:

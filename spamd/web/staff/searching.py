@@ -11,6 +11,7 @@ from spamd.config.entries import recipient_from
 from spamd.errors import UsageError
 from spamd.policy.preferences import name_from
 from spamd.quarantine.index import Entry
+from spamd.recipients.addresses import domain_of
 from spamd.recipients.refresh import look_up_now
 from spamd.web.access import config, viewer
 from spamd.web.journal import Journal
@@ -26,8 +27,9 @@ def for_viewer(mail: Mail) -> Mail:
     if isinstance(mail, Entry):
         states = {address: state for address, state in mail.states.items() if me.may_see(address)}
         mail = replace(mail, recipients=list(states), states=states)
-    else:
-        mail = replace(mail, recipients=[each for each in mail.recipients if me.may_see(each.address)])
+    elif (visible := [each for each in mail.recipients if me.may_see(each.address)]) != mail.recipients:
+        # A bounce address may spell out a recipient.
+        mail = replace(mail, recipients=visible, sender=mail.sender and f"…@{domain_of(mail.sender)}")
     # A display name is the sender's text as much as a Subject is.
     return mail if me.may_read_text else replace(mail, subject="", from_=author_of(mail).address)
 
