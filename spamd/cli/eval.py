@@ -70,12 +70,11 @@ def command(
     def note_subject(message: StoredMessage) -> None:
         subjects[message.source] = read_headers(message.raw)[0].text("subject")[:LONGEST_SUBJECT]
 
-    mail = labelled_mail(ham, spam, note_subject)
-    examples = [item.example for item in mail]
+    examples = labelled_mail(ham, spam, note_subject)
     if Method.REPLAY in (asked or {suitable_method(examples)}):
         plan = plan_replay(examples, warm_up, retrain_every)
     else:
         plan = plan_cross_validation(examples, folds)
     with showing_progress("Training and testing") as progress:
-        report = evaluate(mail, plan, current_config(), subjects, tag_cost, progress)
+        report = evaluate(examples, plan, current_config(), subjects, tag_cost, progress)
     show_report(report, in_json, page)

@@ -20,7 +20,8 @@ from spamd.evaluation.report import Report
 from spamd.evaluation.report.terminal import print_report
 from spamd.mail.mailboxes import StoredMessage
 from spamd.safeio import write_file
-from spamd.training.examples import LabelledMail, mailbox_mail, stored_mail
+from spamd.training.examples import mailbox_mail, stored_mail
+from spamd.training.fit.examples import Example
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -82,7 +83,7 @@ def labelled_mail(
     ham: Sequence[Path],
     spam: Sequence[Path],
     on_message: Callable[[StoredMessage], None] = lambda message: None,
-) -> list[LabelledMail]:
+) -> list[Example]:
     """Read the mailboxes if any are given, and else the stored labels."""
     config = current_config()
     if bool(ham) != bool(spam):

@@ -14,20 +14,19 @@ from spamd.evaluation.plan import Method, Plan
 from spamd.evaluation.report import Headline, Report, columns
 from spamd.evaluation.scoring import score_rounds, tracked
 from spamd.policy.ranking import auc
-from spamd.training.examples import LabelledMail
 from spamd.training.fit.examples import Example
 from spamd.training.fit.folds import count_distinct
 
 
 def evaluate(
-    mail: Sequence[LabelledMail],
+    examples: Sequence[Example],
     plan: Plan,
     config: Config,
     subjects: Mapping[str, str],
     tagged_cost: float,
     on_progress: Callable[[float], None],
 ) -> Report:
-    examples, now = [item.example for item in mail], time.time()
+    now = time.time()
     rounds = tracked([*plan.rounds, *plan.curve_rounds], on_progress)
     tested, curve = score_rounds(examples, islice(rounds, len(plan.rounds)), now), []
     for turn in rounds:
@@ -39,7 +38,7 @@ def evaluate(
     results = judge_profiles(config.profiles, tested.log_odds, tested.is_spam, tagged_cost)
     chosen = recommended(results)
     why = list(advice(results, spam, tagged_cost))
-    mislabelled = tables.mislabelled_table(tested, mail, subjects)
+    mislabelled = tables.mislabelled_table(tested, examples, subjects)
     area = auc(tested.log_odds, tested.is_spam)
     caught, blocked = spam - chosen.passed_spam, chosen.tagged_ham + chosen.withheld_ham
     return Report(
@@ -48,7 +47,7 @@ def evaluate(
         {
             "method": plan.method,
             "rounds": len(plan.rounds),
-            "messages": len(mail),
+            "messages": len(examples),
             "ham": ham,
             "spam": spam,
             "auc": area,
@@ -64,7 +63,7 @@ def evaluate(
         ],
         [*why, *_caveats(examples, plan, config, len(mislabelled.rows))],
         {
-            "At a glance": charts(tested, [item.arrived for item in mail], curve),
+            "At a glance": charts(tested, [each.arrived for each in examples], curve),
             "Profiles": [
                 tables.outcomes_table(results, chosen.profile),
                 tables.profiles_table(tested, config.profiles, chosen.profile),

@@ -14,7 +14,7 @@ from spamd.evaluation.scoring import ENSEMBLE, Tested
 from spamd.policy.costs import COSTS, threshold
 from spamd.policy.ranking import auc
 from spamd.text import printable
-from spamd.training.examples import LabelledMail
+from spamd.training.fit.examples import Example
 
 SUSPECT_ODDS = 9
 SUSPECTS_SHOWN = 15
@@ -110,7 +110,7 @@ def reliability_table(tested: Tested) -> Table:
     )
 
 
-def mislabelled_table(tested: Tested, mail: Sequence[LabelledMail], subjects: Mapping[str, str]) -> Table:
+def mislabelled_table(tested: Tested, mail: Sequence[Example], subjects: Mapping[str, str]) -> Table:
     """List the messages that a model which never saw them puts firmly in the other class, the firmest first.
 
     Real mail that the test withheld is among them whatever a later model says: it decides the recommendation.
@@ -123,7 +123,7 @@ def mislabelled_table(tested: Tested, mail: Sequence[LabelledMail], subjects: Ma
     suspects = [
         (log_odds, mail[index])
         for index, log_odds in scores.items()
-        if abs(log_odds) > threshold(SUSPECT_ODDS) and (log_odds > 0) != mail[index].example.is_spam
+        if abs(log_odds) > threshold(SUSPECT_ODDS) and (log_odds > 0) != mail[index].is_spam
     ]
     more = (
         f" These are the first {SUSPECTS_SHOWN}; --json lists all." if len(suspects) > SUSPECTS_SHOWN else ""
@@ -143,7 +143,7 @@ def mislabelled_table(tested: Tested, mail: Sequence[LabelledMail], subjects: Ma
                 "source": item.source,
                 "subject": subjects.get(item.source),
                 "arrived": item.arrived,
-                "label": "spam" if item.example.is_spam else "ham",
+                "label": "spam" if item.is_spam else "ham",
                 "log_odds": log_odds,
                 "probability": float(expit(log_odds)),
             }

@@ -1,10 +1,10 @@
 """Labelled mail as examples, in order of arrival and with the history that each met. Nothing is changed."""
 
 import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 import msgspec
 
@@ -29,7 +29,7 @@ from spamd.model.history import History
 from spamd.recipients import Directory
 from spamd.sender.evidence import UNKNOWN, Evidence
 from spamd.store.database import Database, reading
-from spamd.store.events import Authority, all_events, locations
+from spamd.store.events import Authority, Label, LabelEvent, Reason, all_events, locations
 from spamd.store.history import first_sent
 from spamd.store.messages import cached_messages
 from spamd.store.popular import PopularDomains, SiteTable
@@ -37,19 +37,12 @@ from spamd.text import printable
 from spamd.training.context import Context, KnownMessage
 from spamd.training.fit.examples import Example
 from spamd.training.resolve import Resolved, confirmed_labels
+from spamd.users import SITE
 
 # Mail that comes to us already sorted is taken to have been sorted within a day of its arrival.
 _SORTING_DELAY = DAY
-ID_BYTES = 6
+_ID_BYTES = 6
 _decode_evidence = msgspec.msgpack.Decoder(Evidence).decode
-
-
-class LabelledMail(NamedTuple):
-    example: Example
-    arrived: float
-    source: str
-    # What `spamdctl learn` knows a stored label by.
-    id: str = ""
 
 
 class Timeline:
@@ -128,21 +121,17 @@ def _known_since(label: Resolved, message: KnownMessage) -> float:
     )
 
 
-def stored_mail(config: Config, now: float) -> list[LabelledMail]:
+def stored_mail(config: Config, now: float) -> list[Example]:
     """Return the mail whose labels people gave. Those for one user count too, since there the model errs."""
     with reading(config) as db:
         events, mail, sent, found_in = all_events(db), stored_messages(db), first_sent(db), locations(db)
     person = people(Directory(config), {event.user for event in events})
     context = Context(config.training, now, mail, sent, person, popular=SiteTable(config.state_dir).current())
-    givers = {label.event.identity: label for label in confirmed_labels(events, context)}
+    labels = confirmed_labels(events, context)
+    givers = {event.identity: f"{event.source}, {event.user or 'the admin'}" for event, *_ in labels}
     return [
-        LabelledMail(
-            example,
-            mail[key].arrived,
-            found_in.get(key) or f"{givers[key].event.source}, {givers[key].event.user or 'the admin'}",
-            key[:ID_BYTES].hex(),
-        )
-        for key, example in as_examples(givers.values(), context)[0].items()
+        example._replace(source=found_in.get(key) or givers[key], id=key[:_ID_BYTES].hex())
+        for key, example in as_examples(labels, context)[0].items()
     ]
 
 
@@ -151,31 +140,29 @@ def mailbox_mail(
     ham: Sequence[Path],
     spam: Sequence[Path],
     report: Warn,
-    progress: Callable[[StoredMessage], None] = lambda message: None,
-) -> list[LabelledMail]:
+    on_message: Callable[[StoredMessage], None] = lambda message: None,
+) -> list[Example]:
     """Return each message of the mailboxes once. One that is given as both ham and spam is ham."""
-    mailboxes = [(False, read_mail(path, report, "ham", spam)) for path in ham]
-    mailboxes += [(True, read_mail(path, report, "spam", ham)) for path in spam]
-    seen: dict[bytes, bool] = {}
-    found = []
+    mailboxes: list[tuple[Label, Iterable[StoredMessage]]] = [
+        *(("ham", read_mail(path, report, "ham", spam)) for path in ham),
+        *(("spam", read_mail(path, report, "spam", ham)) for path in spam),
+    ]
+    seen: dict[bytes, Label] = {}
+    labels, mail, sources, now = [], {}, {}, time.time()
     with reading(config) as db:
         sent = first_sent(db)
-        for is_spam, stored in ((is_spam, each) for is_spam, messages in mailboxes for each in messages):
-            progress(stored)
+        for label, stored in ((label, each) for label, messages in mailboxes for each in messages):
+            on_message(stored)
             if (key := identity(stored.raw)) in seen:
-                if seen[key] != is_spam:
+                if seen[key] != label:
                     report(printable(f"{stored.source}: also given as ham, and counted as ham", 2000))
                 continue
-            seen[key], parsed = is_spam, extract(stored.raw)
-            if not refusal_of(parsed, "spam" if is_spam else "ham"):
-                arrived = arrival_time(stored, parsed.headers)
-                message = KnownMessage(arrived, *as_scored(db, config, key, parsed))
-                found.append((arrived, key, stored.source, is_spam, message))
-    known = ((each.arrived + _SORTING_DELAY, is_spam, each) for *_, is_spam, each in found)
-    timeline = Timeline(known, sent, SiteTable(config.state_dir).current())
-    return [
-        LabelledMail(
-            Example(each.features, is_spam, timeline.history(each), evidence=each.evidence), arrived, source
-        )
-        for arrived, _, source, is_spam, each in sorted(found)
-    ]
+            seen[key], sources[key], parsed = label, stored.source, extract(stored.raw)
+            if not refusal_of(parsed, label):
+                mail[key] = KnownMessage(
+                    arrival_time(stored, parsed.headers), *as_scored(db, config, key, parsed)
+                )
+                event = LabelEvent(key, label, Authority.STATED, SITE, "train", math.inf, now)
+                labels.append(Resolved(event, Reason.SHARED, standing="labelled"))
+    context = Context(config.training, now, mail, sent, str, popular=SiteTable(config.state_dir).current())
+    return [example._replace(source=sources[key]) for key, example in as_examples(labels, context)[0].items()]

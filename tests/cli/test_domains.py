@@ -87,7 +87,7 @@ def test_training_sees_the_loaded_table(learner, ranking):
     folder = learner.saved([samples.message(body="See https://firm7.example/")])
 
     def is_unknown():
-        return mailbox_mail(learner.config, [folder], [], print)[0].example.history.link_unknown
+        return mailbox_mail(learner.config, [folder], [], print)[0].history.link_unknown
 
     assert is_unknown()
     learner.site.ctl("domains", "load", ranking)

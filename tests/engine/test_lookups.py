@@ -305,7 +305,7 @@ def test_eval_excuses_our_own_mail_from_a_list_as_the_daemon_does(learner, monke
     write_to(learner, FRIEND)
     back = samples.message(sender=ALICE, headers={"Message-ID": "<ours@example.org>"})
     (mail,) = mailbox_mail(learner.config, [learner.saved([back])], [], print)
-    assert mail.example.evidence.signals == ("tls",)
+    assert mail.evidence.signals == ("tls",)
 
 
 def test_a_list_excuses_the_name_of_a_user_who_sends_here_only_if_we_have_written_to_it(learner):

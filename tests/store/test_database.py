@@ -33,9 +33,7 @@ def test_a_database_of_the_first_format_opens_whole_and_trains(learner):
         db.executescript(SAMPLE.read_text())
     assert learner.counts() == (1, 2, 0)
     assert learner.label(INVOICE) == "spam"
-    assert [len(mail.example.features.tokens) > 0 for mail in stored_mail(learner.config, time.time())] == [
-        True
-    ] * 3
+    assert [len(mail.features.tokens) > 0 for mail in stored_mail(learner.config, time.time())] == [True] * 3
     with reading(learner.site.state_dir) as db:
         assert last_run(db).outcome == "failed"
 

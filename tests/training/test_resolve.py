@@ -373,7 +373,7 @@ def test_stored_mail_is_read_again_when_its_trace_comes_to_be_trusted(trained_le
     learner.train(spam=folder)
     learner.site.configure(trusted_authserv_ids=["mx.example.org"])
     assert learner.train(spam=folder).run.outcome == "activated"
-    seen = [mail.example.evidence.signals for mail in stored_mail(learner.config, time.time())]
+    seen = [mail.evidence.signals for mail in stored_mail(learner.config, time.time())]
     assert sum("spf_fail" in signals for signals in seen) == 1
 
 

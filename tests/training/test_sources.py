@@ -225,8 +225,10 @@ def test_history_is_as_of_each_messages_arrival(users):
         stored_mail(users.config, time.time())[:4],
         mailbox_mail(users.config, [ham], [spam], print),
     ):
-        known = [{name for name, value in each.example.history._asdict().items() if value} for each in mail]
+        known = [{name for name, value in each.history._asdict().items() if value} for each in mail]
         assert known == [set(), set(), {"prior_corr", "reply_to_us"}, {"sender_spam", "domain_spam"}]
+        # The fit needs the times too, to find spam that has no real mail of its own time.
+        assert [time.gmtime(each.arrived).tm_mday for each in mail] == [5, 6, 15, 16]
 
 
 def test_what_a_hijacked_login_left_in_sent_earns_no_trust(users):
@@ -276,7 +278,7 @@ def test_a_path_inside_one_of_the_other_class_keeps_its_own(trained_learner, inn
     assert learner.label(MAIL) == ("spam" if inner_is_spam else "ham") != learner.label(newsletter(2))
     learner.train(ham, spam)
     assert learner.messages_read == 0
-    assert {each.example.is_spam for each in mailbox_mail(learner.config, [ham], [spam], print)} == {0, 1}
+    assert {each.is_spam for each in mailbox_mail(learner.config, [ham], [spam], print)} == {0, 1}
 
 
 def test_a_wildcard_for_ham_leaves_out_the_configured_spam_and_sent_folders(users):
@@ -409,5 +411,5 @@ def test_the_doctor_names_a_pattern_that_matches_no_folder(users):
 def test_mail_given_to_a_report_as_both_classes_is_named(learner):
     ham, spam, problems = learner.saved([MAIL]), learner.saved([MAIL]), []
     (mail,) = mailbox_mail(learner.config, [ham], [spam], problems.append)
-    assert not mail.example.is_spam
+    assert not mail.is_spam
     assert problems == [f"{next(spam.iterdir())}: also given as ham, and counted as ham"]

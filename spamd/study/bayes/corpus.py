@@ -19,7 +19,6 @@ from spamd.features import extract
 from spamd.features.tokens import CHANNEL_SHIFT, Channel
 from spamd.mail.mailboxes import StoredMessage
 from spamd.study.bayes.filters import has_spam_phrase
-from spamd.training.examples import LabelledMail
 from spamd.training.fit.examples import Example
 
 Word = TypeVar("Word", bound=Hashable)
@@ -89,17 +88,16 @@ class MailWords:
         self._has_spam_phrase.append(has_spam_phrase(words))
 
     def corpus(
-        self, mail: Sequence[LabelledMail], variants: Mapping[str, Callable[[str], str | None]]
+        self, examples: Sequence[Example], variants: Mapping[str, Callable[[str], str | None]]
     ) -> Corpus:
-        examples = [item.example for item in mail]
         folds = make_folds(examples, FOLDS)
-        rows = [self._rows[item.source] for item in mail]
+        rows = [self._rows[each.source] for each in examples]
         matrices = {name: self._table.rewritten(prepare)[rows] for name, prepare in variants.items()}
         return Corpus("the given mail", matrices, examples, folds, np.array(self._has_spam_phrase)[rows])
 
 
-def stored_corpus(mail: Sequence[LabelledMail]) -> Corpus:
-    examples = [item.example for item in mail if item.example.trusted]
+def stored_corpus(mail: Sequence[Example]) -> Corpus:
+    examples = [each for each in mail if each.trusted]
     folds = make_folds(examples, FOLDS)
     every_token = (example.features.tokens for example in examples)
     hashed_words = WordTable(

@@ -10,7 +10,6 @@ from spamd.errors import DataError, UsageError
 from spamd.features import SIGNAL_NAMES
 from spamd.model.history import History
 from spamd.sender.evidence import SIGNALS as SENDER_SIGNALS
-from spamd.training.examples import LabelledMail
 from spamd.training.fit.examples import Example
 
 Floats = NDArray[np.float64]
@@ -92,12 +91,12 @@ def make_dataset(predictors: Mapping[str, ArrayLike], is_spam: ArrayLike) -> Dat
     return Dataset(dict(zip(names, rows.T[1:], strict=True)), rows[:, 0] > 0, counts)
 
 
-def signals_dataset(mail: Sequence[LabelledMail], wanted: Collection[str] = ()) -> tuple[Dataset, list[str]]:
+def signals_dataset(mail: Sequence[Example], wanted: Collection[str] = ()) -> tuple[Dataset, list[str]]:
     """Return the signals that the filter reads, or those `wanted`, and notes for the report."""
     known = {*SIGNAL_NAMES, *History._fields, *SENDER_SIGNALS}
     if unknown := set(wanted) - known:
         raise UsageError(f"there is no signal `{min(unknown)}`; there are: {', '.join(sorted(known))}")
-    examples = [item.example for item in mail if item.example.trusted]
+    examples = [each for each in mail if each.trusted]
     predictors = {name: [_signal(example, name) for example in examples] for name in wanted or SIGNALS}
     notes = []
     if "prior_corr" in predictors and not any(predictors["prior_corr"]):

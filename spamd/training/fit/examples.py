@@ -30,7 +30,10 @@ class Example(NamedTuple):
     evidence: Evidence = UNKNOWN
     # False where no person gave or confirmed the label. It calibrates, but is in no published figure.
     confirmed: bool = True
-    arrived: float | None = None
+    arrived: float = 0.0
+    # For reports: where the message was found, and what `spamdctl learn` knows its stored label by.
+    source: str = ""
+    id: str = ""
 
 
 def learned_tokens(examples: Sequence[Example]) -> list[Tokens]:
@@ -47,7 +50,7 @@ def learned_tokens(examples: Sequence[Example]) -> list[Tokens]:
 
 def _is_lone(examples: Sequence[Example]) -> NDArray[np.bool_]:
     """Return which are spam that is newer than most real mail, and has next to none of its own time."""
-    arrivals = np.array([example.arrived or 0.0 for example in examples])
+    arrivals = np.array([example.arrived for example in examples])
     is_spam = np.array([example.is_spam for example in examples])
 
     def count_near(others: NDArray[np.float64]) -> NDArray[np.intp]:
