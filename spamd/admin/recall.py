@@ -19,7 +19,8 @@ from spamd.admin.setup.dovecot import Dovecot
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import NoInputError, UnavailableError, UsageError
-from spamd.learning.events import LabelReport, LabelResult, record_all
+from spamd.learning.events import record_all
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import StoredMessage
 from spamd.mail.mailboxes.roles import FolderRole, role_of

@@ -14,7 +14,7 @@ import click
 from spamd.cli.running import current_config, may_write, warn
 from spamd.config import Config
 from spamd.errors import DataError, NotPermittedError
-from spamd.learning.events import LabelReport, LabelResult
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.submission import Request, submit
 from spamd.mail.mailboxes import StoredMessage, read_mail
 from spamd.mail.mailboxes.roles import role_of

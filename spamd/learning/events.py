@@ -7,7 +7,6 @@ the database's lock.
 import re
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from enum import StrEnum
 from itertools import islice
 from typing import Literal, NamedTuple
 from zlib import crc32
@@ -19,6 +18,7 @@ from spamd.engine import Decision
 from spamd.engine.reputation import about_our_mail, forgery_keys, keys_of, reconciled
 from spamd.features import TOKENIZER_VERSION, Features, ParsedMessage, extract
 from spamd.learning.labels import Person, latest_labels, people
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.mail.headers import Headers, read_headers
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import StoredMessage, arrival_time
@@ -29,7 +29,7 @@ from spamd.sender.trace import evidence_from_trace
 from spamd.store import events
 from spamd.store.database import Database, writing
 from spamd.store.decisions import decisions_by_identity
-from spamd.store.events import Authority, Label, LabelEvent, Source
+from spamd.store.events import Authority, Label, LabelEvent
 from spamd.store.history import Keys, among_sent
 from spamd.store.messages import CachedMessage, ReaderVersion, cache_message, read_by
 from spamd.store.recalls import is_recalled
@@ -39,36 +39,6 @@ _EVENTS_A_COMMIT = 250
 _OUR_STATUS = re.compile(r"(Yes|No),\s.*?\btests=\S*\s.*\bmodel=\S+\s+id=[0-9a-f]+")
 # How SpamAssassin, amavis, rspamd and bogofilter mark spam.
 _OTHERS_TAGS = {"x-spam-flag": "yes", "x-spam-status": "yes", "x-spam": "yes", "x-bogosity": "spam"}
-
-
-class LabelReport(NamedTuple):
-    """What the source of a label knows of it."""
-
-    label: Label
-    user: str
-    source: Source
-    acted: float
-    # said: a person gave the label. bulk: with many others, as training mail. filed: it lies in a folder.
-    manner: Literal["said", "bulk", "filed"] = "said"
-    unread: bool = False
-
-
-class LabelResult(StrEnum):
-    """Each value reads well after a message's name or a number of messages."""
-
-    LEARNED = "learned as {label}"
-    RELABELLED = "learned as {label}, undoing an earlier label"
-    KNOWN = "already known as {label}"
-    AUTOLEARNED = "noted for autolearn: only the filter has judged it"
-    NOTED = "found in folders, where nobody had moved them"
-    OVERRULED = "not learned as {label}: a correction or an undo stands"
-    PENDING = "already reported as {label}, and pending review (see spamdctl labels list)"
-    FORGOTTEN = "forgotten"
-    UNKNOWN = "had no label to forget"
-    GTUBE = "not learned: GTUBE is only a test"
-    DIGEST = "not learned: a digest of the quarantine quotes spam"
-    RULED = "not learned: a rule put it there, and nobody has judged it"
-    NOT_MAIL = "not learned: it has no mail headers"
 
 
 class _Prepared(NamedTuple):

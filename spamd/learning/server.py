@@ -15,7 +15,8 @@ from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NotPermittedError, SpamdError, TemporaryError
 from spamd.learning import submission
-from spamd.learning.events import LabelReport, LabelResult, record_all
+from spamd.learning.events import record_all
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.submission import Receipt, Request, short_address, socket_path
 from spamd.mail.mailboxes import StoredMessage
 from spamd.mail.mailboxes.folders import Warn

@@ -15,7 +15,7 @@ import msgspec
 
 from spamd.config import Config
 from spamd.errors import SpamdError, TemporaryError, UnavailableError
-from spamd.learning.events import LabelResult
+from spamd.learning.reports import LabelResult
 from spamd.safeio import closed_after
 from spamd.store.events import Label
 

@@ -7,7 +7,8 @@ from itertools import chain
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError
-from spamd.learning.events import LabelReport, LabelResult, record_all, record_by_identity
+from spamd.learning.events import record_all, record_by_identity
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.mail.identity import identity
 from spamd.mail.mailboxes import StoredMessage, read_file
 from spamd.mail.mailboxes.discovery import training_mailboxes

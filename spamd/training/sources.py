@@ -14,8 +14,9 @@ from pathlib import Path
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.errors import DataError, NoInputError
-from spamd.learning.events import LabelReport, LabelResult, reader_version, record_all
+from spamd.learning.events import reader_version, record_all
 from spamd.learning.outgoing import sent_copy_keys
+from spamd.learning.reports import LabelReport, LabelResult
 from spamd.learning.traps import trap_folder
 from spamd.logins.freezing import logins_named
 from spamd.logins.limits import SETTLING_DAYS, may_be_a_hijackers

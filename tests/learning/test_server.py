@@ -9,7 +9,7 @@ from harness import samples
 from spamd.cli import learn
 from spamd.errors import SpamdError, UnavailableError
 from spamd.learning import server, submission
-from spamd.learning.events import LabelResult
+from spamd.learning.reports import LabelResult
 from spamd.learning.server import LearnServer
 from spamd.learning.submission import Request, socket_path, submit
 from spamd.store.database import reading
