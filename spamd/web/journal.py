@@ -19,7 +19,7 @@ _LONGEST_TEXT = 400
 
 
 class Journal:
-    """The log entries of one request."""
+    """It makes the log entries of one request, which are undone together."""
 
     def __init__(self) -> None:
         self.batch = secrets.token_hex(8)
@@ -36,7 +36,7 @@ class Journal:
         )
 
     def note(self, action: str, message: str = "", about: str = "", detail: str = "") -> None:
-        """For a view, which is logged once however often the page is loaded again."""
+        """Log a view, once however often the page is loaded again."""
         entry = self.entry(action, message, about, detail)
         with reading(config(), LOCK_SECONDS) as db:
             is_known = web.is_in_log(db, entry, entry.time - _SAME_VIEW_SECONDS)
@@ -45,6 +45,7 @@ class Journal:
 
     @contextmanager
     def doing(self, *entries: LogEntry) -> Iterator[None]:
+        """Log a change, so that a busy database stops it before it starts. If it raises, log it as failed."""
         _write(entries)
         try:
             yield
@@ -61,5 +62,6 @@ def _write(entries: Sequence[LogEntry]) -> None:
 
 
 def mark(entries: Sequence[LogEntry], state: web.LogState) -> None:
+    """Change the state of log entries, unless the database is busy."""
     with suppress(TemporaryError), writing(config(), LOCK_SECONDS) as db, db.transaction():
         web.set_log_state(db, entries, state)

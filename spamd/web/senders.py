@@ -1,28 +1,22 @@
-"""The allow and block lists. After each change the engine is asked what will happen to that sender's mail.
+"""Shows and changes the allow and block lists, and says whose list has changed.
 
 An `owner` is a user, `@domain`, or empty for the site.
 """
 
-from collections import defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 from flask import abort, request
 from werkzeug import Response
 
-from spamd.engine.decision import Outcome
-from spamd.engine.forecast import Forecast
-from spamd.engine.reasons import meaning_of
 from spamd.errors import UsageError
-from spamd.mail.domains import registered_domain
 from spamd.policy import preferences
-from spamd.policy.actions import Action
-from spamd.policy.rules import rules_named
 from spamd.recipients import Directory
 from spamd.store.lists import Kind, ListEntry
 from spamd.translation import N_, _
 from spamd.web import jobs
 from spamd.web.access import config, viewer
+from spamd.web.forecasts import foretell
 from spamd.web.journal import Journal
 from spamd.web.listing import PAGE_ROWS, RowsPage, argument, back_to, paged
 from spamd.web.notices import Notice, collected, named
@@ -44,14 +38,6 @@ _REMOVED = {
     "allow": N_("Removed %(senders)s from your allowed senders."),
     "block": N_("Removed %(senders)s from your blocked senders."),
 }
-_FATES = {
-    Action.ACCEPT: N_("Mail from %(senders)s will reach the inbox."),
-    Action.TAG: N_("Mail from %(senders)s will be delivered with a spam mark."),
-    Action.QUARANTINE: N_("Mail from %(senders)s will be held."),
-    Action.REJECT: N_("Mail from %(senders)s will be refused."),
-}
-# These decide whatever the lists and the score say, as the admin's rules do.
-_OVERRULING = ("NEVER_FILTER", "SPAM_TRAP", "STAFF_ONLY")
 
 
 def list_page(owner: str) -> RowsPage[ListEntry]:
@@ -98,11 +84,12 @@ def put(kind: Kind | None, entries: Sequence[str], owner: str, journal: Journal)
     changed = [entry for entry in entries if before.get(entry) != kind]
     action = f"{kind}ed" if kind else "unlisted"
     with journal.doing(*(journal.entry(action, "", owner, each, before.get(each, "")) for each in changed)):
-        if kind and changed:
-            preferences.add_entries(config(), kind, changed, owner)
-        elif changed:
+        if kind is None:
             for old in {before[entry] for entry in changed}:
-                preferences.remove_entries(config(), old, [e for e in changed if before[e] == old], owner)
+                on_it = [entry for entry in changed if before[entry] == old]
+                preferences.remove_entries(config(), old, on_it, owner)
+        elif changed:
+            preferences.add_entries(config(), kind, changed, owner)
     return before
 
 
@@ -135,11 +122,7 @@ def add(kind: Kind, entries: Sequence[str], owner: str, journal: Journal) -> Ite
     if kept := [entry for entry in entries if before.get(entry) == kind]:
         for_staff = f"The {kind} list of %(owner)s had %(senders)s already."
         yield Notice("done", _said(_KEPT[kind], for_staff, kept, owner))
-    with closing(Forecast(config(), owner)) as forecast:
-        yield from fates(forecast, entries, kind)
-        yield from _exceptions(forecast, kind, entries)
-        for entry in entries:
-            yield from _wider_offer(forecast, kind, entry)
+    yield from foretell(owner, entries, kind)
 
 
 def _remove(kind: Kind, typed: str, owner: str) -> Iterator[Notice]:
@@ -152,8 +135,7 @@ def _remove(kind: Kind, typed: str, owner: str) -> Iterator[Notice]:
     put(None, [entry], owner, journal)
     text = _said(_REMOVED[kind], f"Removed %(senders)s from the {kind} list of %(owner)s.", [entry], owner)
     yield Notice("done", text, journal.batch)
-    with closing(Forecast(config(), owner)) as forecast:
-        yield from fates(forecast, [entry])
+    yield from foretell(owner, [entry])
 
 
 def _said(for_user: str, for_staff: str, entries: Sequence[str], owner: str) -> str:
@@ -170,96 +152,3 @@ def owner_in_words(owner: str) -> str:
         return "the whole site"
     with closing(Directory(config())) as directory:
         return directory.address(scope)
-
-
-def fates(forecast: Forecast, entries: Collection[str], kind: Kind | None = None) -> Iterator[Notice]:
-    """Say what will happen to each sender's mail, with a caveat where an entry of this kind is overruled."""
-    if config().milter.shadow:
-        yield Notice("caveat", _("The filter is only being tried out, so for now it stops no mail."))
-        return
-    by_fate = defaultdict[tuple[str, str, bool], list[str]](list)
-    for entry in entries:
-        outcome = forecast.outcome(entry)
-        is_overruled = kind is not None and not _follows(outcome, kind)
-        by_fate[_fate(outcome), _cause(outcome, entry), is_overruled].append(entry)
-    for (fate, cause, is_overruled), alike in by_fate.items():
-        yield Notice("caveat" if is_overruled else "done", f"{_(fate, senders=named(alike))} {cause}".strip())
-
-
-def _follows(outcome: Outcome, kind: Kind) -> bool:
-    if kind == "allow":
-        return outcome.action is Action.ACCEPT
-    return outcome.action is not Action.ACCEPT and "BLOCK_LIST" in outcome.reasons
-
-
-def _overruling(outcome: Outcome) -> list[str]:
-    return [code for code in outcome.reasons if code in _OVERRULING or rules_named([code])]
-
-
-def _fate(outcome: Outcome) -> str:
-    if "ALLOW_LIST" in outcome.reasons and outcome.action is Action.ACCEPT:
-        return N_("Mail from %(senders)s will reach the inbox, unless it is forged.")
-    if "OWNER_UNKNOWN" in outcome.reasons or "CORRECTED_SPAM" in outcome.reasons:
-        return N_("Mail from %(senders)s will be treated as spam.")
-    if outcome.entry or _overruling(outcome):
-        return _FATES[outcome.action]
-    return N_("Mail from %(senders)s will be filtered as usual.")
-
-
-def _cause(outcome: Outcome, entry: str) -> str:
-    """Return what decides in the entry's place, if anything does. Users are not shown the admin's lists."""
-    overruling, is_anothers = _overruling(outcome), outcome.entry not in ("", entry)
-    if "CORRECTED_SPAM" in outcome.reasons:
-        return _("That is because a message from there was marked as spam.")
-    if not viewer().owner:
-        causes = [f"the entry {outcome.entry} matches"] if is_anothers else []
-        causes += [meaning_of(code) or code for code in overruling]
-        return f"The reason: {'; '.join(causes)}." if causes else ""
-    if overruling or (outcome.entry and "OWN_LIST" not in outcome.reasons):
-        return _("A setting of your mail administrator decides that.")
-    return _("Your entry %(entry)s decides that.", entry=outcome.entry) if is_anothers else ""
-
-
-def _exceptions(forecast: Forecast, kind: Kind, entries: Collection[str]) -> Iterator[Notice]:
-    """Say for which senders, and at which addresses, the entries do not apply."""
-    if rivals := forecast.exceptions(kind, entries):
-        text = _(
-            "This does not apply to %(senders)s: a narrower entry on your other list comes first.",
-            senders=named(each.entry for each in rivals),
-        )
-        if not viewer().owner:
-            pairs = named(f"{each.entry} for {each.scope or 'the site'}" for each in rivals)
-            text = f"These entries on {rivals[0].kind} lists still come first: {pairs}."
-        yield Notice("caveat", text)
-    spared = [
-        outcome.recipient
-        for usual, *others in map(forecast.outcomes, entries)
-        for outcome in others
-        if _follows(usual, kind) and not _follows(outcome, kind) and viewer().may_see(outcome.recipient)
-    ]
-    with closing(Directory(config())) as directory:
-        shared = list(filter(directory.is_shared, spared))
-    if shared:
-        text = _(
-            "This does not apply to mail to %(addresses)s, which others read too.", addresses=named(shared)
-        )
-        yield Notice("caveat", text)
-    if others := [address for address in spared if address not in shared]:
-        yield Notice("caveat", _("This does not apply to mail to %(addresses)s.", addresses=named(others)))
-
-
-def _wider_offer(forecast: Forecast, kind: Kind, entry: str) -> Iterator[Notice]:
-    """People type a firm's website, and much of its mail comes from a subdomain."""
-    if not entry.startswith("@"):
-        return
-    domain = registered_domain(entry[1:])
-    outcome = forecast.outcome(wider := f"*.{domain}")
-    if not (outcome.entry and _follows(outcome, kind)):
-        text = _(
-            "This covers only addresses that end in %(entry)s, and firms often write from others, "
-            "such as %(example)s. The entry %(wider)s covers them all.",
-            entry=entry,
-            example=f"@mail.{domain}" if entry == f"@news.{domain}" else f"@news.{domain}",
-            wider=wider,
-        )
-        yield Notice("caveat", text, offer=(kind, wider))

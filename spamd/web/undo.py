@@ -2,14 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from typing import cast
 
 import msgspec
 from flask import request
 from werkzeug import Response
 
-from spamd.engine.forecast import Forecast
 from spamd.store import web
 from spamd.store.database import reading, writing
 from spamd.store.events import EventState, State, restore_states
@@ -18,7 +16,9 @@ from spamd.store.web import LogEntry
 from spamd.translation import _
 from spamd.web import jobs, senders
 from spamd.web.access import LOCK_SECONDS, config, viewer
-from spamd.web.actions import Batch
+from spamd.web.actions import report
+from spamd.web.batch import Batch, Result
+from spamd.web.forecasts import foretell
 from spamd.web.journal import Journal, mark
 from spamd.web.listing import back_to, counted
 from spamd.web.notices import Notice, collected, named
@@ -72,19 +72,16 @@ def _restore_labels(decision: LogEntry) -> Notice:
 
 
 def _unmark(marks: Sequence[LogEntry], journal: Journal) -> Iterator[Notice]:
-    """One batch marks mail for one owner."""
-    batch = Batch(
-        [entry.message for entry in marks], viewer().owner or marks[0].about or viewer().scope, journal
-    )
-    try:
-        yield from batch.unmark()
-    finally:
-        unmarked = {entry.id for entry in batch.results["unmarked"]}
-        mark([entry for entry in marks if entry.message in unmarked], "undone")
+    """Take back the marks, which are all for one owner."""
+    batch = Batch([entry.message for entry in marks], viewer().owner or marks[0].about, journal)
+    batch.unmark()
+    unmarked = {entry.id for entry in batch.having(Result.UNMARKED)}
+    mark([entry for entry in marks if entry.message in unmarked], "undone")
+    return report(batch)
 
 
 def _restore_lists(changes: Sequence[LogEntry], journal: Journal) -> Iterator[Notice]:
-    """One batch changes one owner's lists."""
+    """Take back the changes, which are all to one owner's lists."""
     owner, me = changes[0].about, viewer()
     if not (owner == me.account if me.owner else me.may_manage(owner)):
         return
@@ -99,5 +96,4 @@ def _restore_lists(changes: Sequence[LogEntry], journal: Journal) -> Iterator[No
         text = _("Your lists are as they were for %(senders)s.", senders=named(entries))
         for_staff = f"The lists of {senders.owner_in_words(owner)} are as they were for {named(entries)}."
         yield Notice("done", text if me.owner else for_staff)
-        with closing(Forecast(config(), owner)) as forecast:
-            yield from senders.fates(forecast, entries)
+        yield from foretell(owner, entries)
