@@ -15,7 +15,7 @@ help:
 	@echo 'make test-oldest              the unit tests, and those of PostgreSQL, with each library at its lower bound'
 	@echo 'make fuzz                     a long, unseeded run of the property tests of the reader'
 	@echo 'make lint                     style, types and the direction of imports'
-	@echo 'make docs                     regenerate the config and command references'
+	@echo 'make docs                     regenerate the references, and the template for translators'
 	@echo 'make bench [PARTS=...]        accuracy and cost beside other filters (docs/measurements/benchmarks.md)'
 	@echo 'make wheel                    build a wheel in dist/'
 	@echo 'make deb [REPORTS=1]          build a package for this Debian (12 or 13) in dist/'
@@ -48,6 +48,8 @@ lint: prepare
 	$(BIN)/lint-imports
 
 docs: prepare
+	$(BIN)/pybabel --quiet extract --mapping-file pyproject.toml --omit-header --add-location=file --no-wrap \
+		--output-file spamd/locale/spamd.pot spamd
 	$(BIN)/python -m spamd.cli.reference docs
 
 bench: prepare

@@ -19,6 +19,7 @@ from spamd.config import Config
 
 if TYPE_CHECKING:
     from babel import Locale
+    from babel.messages import Message
 
 SHIPPED = Path(__file__).with_name("locale")
 ENGLISH = "en"
@@ -123,9 +124,9 @@ def _read(code: str, files: tuple[tuple[Path, float], ...]) -> Language:
         try:
             catalogue = read_po(BytesIO(path.read_text("utf-8-sig").encode()), code, abort_invalid=True)
             for message in list(catalogue):
-                if message.id and not _fits(message.id, message.string or ""):
+                if message.id and not _fits(message):
                     problems.append(f"{path}, line {message.lineno}: the placeholders are not the original's")
-                    catalogue.delete(message.id)  # type: ignore[arg-type]
+                    catalogue.delete(message.id)
             write_mo(compiled := BytesIO(), catalogue)
             texts.add_fallback(GNUTranslations(BytesIO(compiled.getvalue())))
         except (OSError, ValueError, LookupError, PoFileError) as error:
@@ -133,12 +134,16 @@ def _read(code: str, files: tuple[tuple[Path, float], ...]) -> Language:
     return Language(code, texts, tuple(problems))
 
 
-def _fits(original: str | tuple[str, ...] | list[str], translated: str | tuple[str, ...] | list[str]) -> bool:
+def placeholders(text: str) -> set[str]:
+    return set(re.findall(r"%\((\w+)\)", text))
+
+
+def _fits(message: "Message") -> bool:
     """Return whether the translation can be filled in with the values that the original gets."""
-    names = re.findall(r"%\((\w+)\)", original if isinstance(original, str) else " ".join(original))
+    values = dict.fromkeys(placeholders(str(message.id)), "")
     try:
-        for form in [translated] if isinstance(translated, str) else translated:
-            form % dict.fromkeys(names, "")
+        for form in [message.string] if isinstance(message.string, str) else message.string or ():
+            form % values
     except (KeyError, TypeError, ValueError):
         return False
     return True

@@ -18,8 +18,8 @@ from spamd.quarantine.display import preview_of
 from spamd.quarantine.hazards import hazards
 from spamd.quarantine.index import Selection
 from spamd.recipients import Directory
-from spamd.translation import N_, _, current
-from spamd.web import access, actions, jobs, listing, senders, signin, undo
+from spamd.translation import ENGLISH, N_, _, current, first_offered
+from spamd.web import access, actions, jobs, languages, listing, senders, signin, undo
 from spamd.web.access import config, viewer
 from spamd.web.journal import Journal
 from spamd.web.listing import index
@@ -27,7 +27,6 @@ from spamd.web.message import sender_of
 from spamd.web.notices import Notice, named
 
 pages = Blueprint("user", __name__)
-pages.before_request(lambda: access.admit("user"))
 pages.add_url_rule("/undo", view_func=undo.undo, methods=["POST"])
 pages.add_url_rule("/working/<name>", view_func=jobs.working)
 pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
@@ -48,6 +47,13 @@ _FREQUENCIES = {
     "weekly": (N_("Every week"), N_("One list for the whole week.")),
     "never": (N_("Never"), N_("Mail is still held, and may be deleted unseen unless you look here.")),
 }
+
+
+@pages.before_request
+def _admit() -> None:
+    access.admit("user")
+    if viewer().account:
+        languages.speak(digest.language_of(config(), _user()))
 
 
 def _account() -> str:
@@ -112,6 +118,9 @@ def settings() -> str:
         may_choose=len(permitted) > 1,
         frequency=digest.frequency_of(config(), _user()),
         frequencies={name: list(map(_, words)) for name, words in _FREQUENCIES.items()},
+        chosen_language=digest.language_of(config(), _user()),
+        languages=languages.offered(),
+        sites_language=first_offered(config(), config().web.language, ENGLISH),
         addresses=named(addresses or [viewer().name], _MOST_ADDRESSES),
     )
 
@@ -143,7 +152,8 @@ def change_settings() -> Response:
     account, journal = _account(), Journal()
     profile, frequency = request.form.get("profile"), request.form.get("frequency")
     is_new_profile = profile not in (None, preferences.profile_of(config(), account))
-    if frequency not in (None, *_FREQUENCIES):
+    language = request.form.get("language")
+    if frequency not in (None, *_FREQUENCIES) or language not in (None, "", *languages.offered()):
         abort(400)
     if profile and is_new_profile:
         if profile not in _permitted_profiles():
@@ -153,4 +163,8 @@ def change_settings() -> Response:
     if frequency and frequency != digest.frequency_of(config(), _user()):
         with journal.doing(journal.entry("chose digest", "", account, frequency)):
             digest.set_frequency(config(), _user(), frequency)
+    if language not in (None, digest.language_of(config(), _user())):
+        with journal.doing(journal.entry("chose language", "", account, language or "automatic")):
+            digest.set_language(config(), _user(), language or "")
+        languages.speak(language or "")
     return listing.back_to(".settings", [Notice("done", _("Your settings are saved."))])
