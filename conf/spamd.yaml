@@ -67,6 +67,10 @@ milter:
   # Besides loopback, networks whose mail to outside recipients passes unfiltered.
   # trusted_networks: []
 
+spamc:
+  # For Exim and spamc, as HOST:PORT or unix:PATH: see docs/how-to/exim.md. A change needs a restart.
+  # listen: null
+
 outgoing:
   # What is done about a login that sends spam: freeze, alert or none. See docs/how-to/incidents.md.
   # action: freeze

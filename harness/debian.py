@@ -30,6 +30,7 @@ class Unpacked:
     def library_path(self) -> str:
         folders = [self.root / "usr/lib" / ARCHITECTURE, self.root / "lib" / ARCHITECTURE]
         folders += [self.root / "usr/lib" / private for private in ("postfix", "dovecot", "rspamd")]
+        folders += [self.root / "usr/lib"]
         return ":".join(str(folder) for folder in folders if folder.is_dir())
 
     @property

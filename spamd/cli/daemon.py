@@ -13,7 +13,7 @@ from spamd.cli.running import config_option, run
 @config_option
 @click.version_option(__version__)
 def command(config_path: Path | None) -> None:
-    """Filter mail for Postfix or Sendmail, in the foreground, with a log on standard error.
+    """Filter mail for Postfix, Sendmail, Exim or spamc, in the foreground, with a log on standard error.
 
     HUP reloads the config. TERM and INT finish the mail in flight and stop.
     """

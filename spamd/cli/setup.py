@@ -16,6 +16,7 @@ from spamd.admin.setup.gateways import find_gateways
 from spamd.admin.setup.plan import Choices, Survey, has_model, mta_changes, own_changes, removal, survey
 from spamd.admin.setup.preview import preview
 from spamd.admin.setup.services import Services
+from spamd.admin.setup.spamc_clients import MANUAL, find_spamc_client
 from spamd.admin.setup.web_server import web_server_lines
 from spamd.cli.error_table import held_out_figures
 from spamd.cli.options import root_option, user_option
@@ -120,7 +121,9 @@ def command(
     train = not has_model(site.config) and _show_preview(site.config)
     changes = [*own_changes(site, services, train), *([] if leave_mta else for_the_mta), *for_dovecot]
     _go_through("Changes" if apply else "Changes that --apply would make", changes, apply)
-    if leave_mta:
+    if site.mta is None:
+        _show_spamc_client(site)
+    elif leave_mta:
         _go_through(f"Left for you to change in {site.mta.name}", for_the_mta, apply=False)
     _show_web_page(site)
     say("\nNext")
@@ -208,7 +211,8 @@ def _show_survey(site: Survey) -> None:
     training = training_mailboxes(site.config.training)
     none = "none yet; each training run looks again" if site.config.training.find_mailboxes_under else "none"
     say("Found")
-    say(f"Mail server   {site.mta.name}, {site.mta.config_path}", 2)
+    server = site.mta or find_spamc_client(site.machine)
+    say(f"Mail server   {f'{server.name}, {server.config_path}' if server else 'none on this machine'}", 2)
     say(f"Other filter  {site.other_filter or 'none'}", 2)
     say(f"Config        {'none yet' if site.new_config else f'{site.config_path}, which stays as it is'}", 2)
     for kind, patterns in (
@@ -222,6 +226,14 @@ def _show_survey(site: Survey) -> None:
         say("Only root sees every mailbox: run this with sudo.", 2)
 
 
+def _show_spamc_client(site: Survey) -> None:
+    say("\nLeft for you")
+    if (client := find_spamc_client(site.machine)) and (where := site.config.spamc.address()):
+        say(f"This makes {client.name} ask the daemon:", 2)
+        say(client.setting(where), _INDENT)
+    say(f"The lines for Exim's ACL, procmail and maildrop are in {MANUAL}.", 2)
+
+
 def _show_gateway(site: Survey) -> None:
     if site.config.dns.checks and (found := find_gateways(site.config)):
         say("\nGateway")
@@ -231,7 +243,7 @@ def _show_gateway(site: Survey) -> None:
 
 
 def _show_retention(site: Survey) -> None:
-    if site.new_config:
+    if site.new_config and site.mta:
         days = site.config.quarantine.keep_unreviewed_days
         say("\nQuarantine")
         say(f"Once you turn it on, held mail that nobody reviews is deleted after {days:g} days.", 2)
@@ -309,6 +321,10 @@ def _way_further(site: Survey) -> str:
         return (
             "The site is in shadow mode: it takes no action, and writes only X-Spamd-Milter-* headers.\n"
             f"To take over, turn the other filter off, and set `shadow: false` {reload}."
+        )
+    if site.mta is None:
+        return (
+            f"Spam is tagged, and none is held: that needs a milter.\n{MANUAL} says how Exim can refuse spam."
         )
     if config.policy.harshest_action == "tag":
         return (

@@ -75,7 +75,7 @@ def command(as_json: bool) -> int:
 
 def _story(config: Config, figures: Figures, running: bool | None, now: float) -> Iterator[str]:
     daemon = {True: "answers", False: "does not answer", None: "may not be probed by this user"}[running]
-    yield f"Daemon      {daemon} on {config.milter.socket}"
+    yield f"Daemon      {daemon} on {config.sockets}"
     yield f"Profile     {config.profile}{_mode(config)}"
     unreadable = dict.fromkeys(figures.problems, "cannot be read")
     yield f"Model       {unreadable.get('model') or _model(figures.manifest, now)}"

@@ -1,13 +1,12 @@
 """Keys of the daemon."""
 
-import re
-from ipaddress import IPv4Network, IPv6Network, ip_network
+from ipaddress import IPv4Network, IPv6Network
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
 from spamd.config.fields import Section, about
-from spamd.config.sockets import parse_socket
+from spamd.config.sockets import SocketAddress, networks_from, parse_listen, parse_socket
 
 _LONGEST_TAG = 40
 
@@ -65,8 +64,29 @@ class MilterSection(Section, frozen=True):
             )
 
     def networks(self) -> list[IPv4Network | IPv6Network]:
-        try:
-            # Postfix's mynetworks puts IPv6 addresses in brackets.
-            return [ip_network(re.sub(r"[][\s]", "", text), strict=False) for text in self.trusted_networks]
-        except ValueError as error:
-            raise ValueError(f"trusted_networks: {error}") from None
+        return networks_from("trusted_networks", self.trusted_networks)
+
+
+class SpamcSection(Section, frozen=True):
+    listen: Annotated[
+        str | None,
+        about("Where Exim and `spamc` connect, as to SpamAssassin: HOST:PORT or unix:PATH. Null is off."),
+    ] = None
+    clients: Annotated[
+        tuple[str, ...],
+        about("Besides loopback, the addresses or networks that may connect. They are believed like an MTA."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        where = self.address()
+        if not self.networks() and where and not where.is_local:
+            raise ValueError(
+                f"listen: other machines could reach {self.listen}; list those that may under "
+                f"spamc.clients, or listen on 127.0.0.1:{where.port}"
+            )
+
+    def address(self) -> SocketAddress | None:
+        return None if self.listen is None else parse_listen(self.listen)
+
+    def networks(self) -> list[IPv4Network | IPv6Network]:
+        return networks_from("clients", self.clients)

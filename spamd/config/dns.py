@@ -1,12 +1,13 @@
 """Keys of the sender checks."""
 
 import re
-from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
 from spamd.config.fields import Section, about
+from spamd.config.sockets import networks_from
 
 ListName = Literal["spamhaus", "spamcop", "psbl", "mailspike", "surbl", "uribl", "dnswl"]
 
@@ -39,7 +40,7 @@ class Zone(Section, frozen=True):
             raise ValueError("answers: a DNS list answers with addresses in 127.0.0.0/8")
 
     def answer_networks(self) -> list[IPv4Network | IPv6Network]:
-        return _networks("answers", self.answers)
+        return networks_from("answers", self.answers)
 
 
 class ListKeys(Section, frozen=True):
@@ -105,7 +106,7 @@ class DnsSection(Section, frozen=True):
                 raise ValueError(f"zones: {name} has no `zone`")
 
     def relay_networks(self) -> list[IPv4Network | IPv6Network]:
-        return _networks("relays", self.relays)
+        return networks_from("relays", self.relays)
 
 
 def resolver_address(text: str) -> tuple[str, int]:
@@ -118,11 +119,3 @@ def resolver_address(text: str) -> tuple[str, int]:
     except ValueError:
         pass
     raise ValueError(f"resolvers: {text!r} is not an address such as 127.0.0.1, 127.0.0.1:5353 or [::1]:5353")
-
-
-def _networks(key: str, entries: tuple[str, ...]) -> list[IPv4Network | IPv6Network]:
-    try:
-        # Postfix's mynetworks puts IPv6 addresses in brackets.
-        return [ip_network(re.sub(r"[][\s]", "", text), strict=False) for text in entries]
-    except ValueError as error:
-        raise ValueError(f"{key}: {error}") from None

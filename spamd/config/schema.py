@@ -6,7 +6,7 @@ from typing import Annotated
 
 from msgspec import field
 
-from spamd.config.daemon import MilterSection
+from spamd.config.daemon import MilterSection, SpamcSection
 from spamd.config.dns import DnsSection
 from spamd.config.fields import Section, about, tidied
 from spamd.config.metrics import MetricsSection
@@ -51,12 +51,18 @@ class Config(Section, frozen=True):
     profiles: Profiles = field(default_factory=Profiles)
     policy: PolicySection = field(default_factory=PolicySection)
     milter: MilterSection = field(default_factory=MilterSection)
+    spamc: SpamcSection = field(default_factory=SpamcSection)
     outgoing: OutgoingSection = field(default_factory=OutgoingSection)
     dns: DnsSection = field(default_factory=DnsSection)
     quarantine: QuarantineSection = field(default_factory=QuarantineSection)
     training: TrainingSection = field(default_factory=TrainingSection)
     metrics: MetricsSection = field(default_factory=MetricsSection)
     web: WebSection = field(default_factory=WebSection)
+
+    @property
+    def sockets(self) -> str:
+        """Where the daemon takes mail, in words."""
+        return " and ".join(filter(None, (self.milter.socket, self.spamc.listen)))
 
     def __post_init__(self) -> None:
         if self.database and self.quarantine.group:

@@ -71,7 +71,7 @@ class LearnServer:
 
     def _serve(self, connection: socket.socket) -> None:
         with connection, suppress(OSError):
-            caller = _caller(connection)
+            caller = caller_of(connection)
             with self._counting:
                 self._connections[caller] += 1
                 is_crowded = self._connections[caller] > _CONNECTIONS_AN_ACCOUNT
@@ -86,28 +86,13 @@ class LearnServer:
     def _answer(self, connection: socket.socket, caller: int) -> Receipt:
         try:
             request, raw = _receive(connection)
-            return Receipt(self._record(request, raw, self._speaker(caller, request.user)))
+            return Receipt(self._record(request, raw, speaker(self.config, caller, request.user)))
         except _BadRequestError as error:
             return Receipt(error=str(error), exit_status=error.exit_status)
         except Exception as error:
             self._report(f"a correction was not learned: {printable(str(error), 500)}")
             status = error.exit_status if isinstance(error, SpamdError) else os.EX_SOFTWARE
             return Receipt(error=printable(str(error), 500), exit_status=status)
-
-    def _speaker(self, uid: int, claimed: str) -> str:
-        """The user whom a label is recorded under."""
-        claimed = user_name(claimed)
-        if uid in (0, os.geteuid()):
-            return claimed
-        login = _login(uid)
-        if not {login, str(uid)}.isdisjoint(self.config.training.mail_users):
-            return claimed or user_name(login)
-        if claimed.partition("@")[0] != user_name(login) and claimed != SITE:
-            raise NotPermittedError(
-                f"{login} may not speak for {claimed}; if it is the mail server's account, "
-                "add it to training.mail_users"
-            )
-        return user_name(login)
 
     def _record(self, request: Request, raw: bytes, user: str) -> LabelResult:
         config, now = self.config, time.time()
@@ -125,7 +110,24 @@ class _BadRequestError(DataError):
     pass
 
 
-def _caller(connection: socket.socket) -> int:
+def speaker(config: Config, uid: int, claimed: str) -> str:
+    """Return the user whom a label is recorded under. Raise if this account may not speak for them."""
+    claimed = user_name(claimed)
+    if uid in (0, os.geteuid()):
+        return claimed
+    login = _login(uid)
+    if not {login, str(uid)}.isdisjoint(config.training.mail_users):
+        return claimed or user_name(login)
+    if claimed.partition("@")[0] != user_name(login) and claimed != SITE:
+        raise NotPermittedError(
+            f"{login} may not speak for {claimed}; if it is the mail server's account, "
+            "add it to training.mail_users"
+        )
+    return user_name(login)
+
+
+def caller_of(connection: socket.socket) -> int:
+    """Return the uid at the other end of a unix socket, as the kernel knows it."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size)
     uid: int = _CREDENTIALS.unpack(credentials)[1]
     return uid

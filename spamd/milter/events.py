@@ -23,7 +23,7 @@ FAULT_CAUSES = (
     *("no_model", "model_damaged", "scorer_crashed", "scorer_timeout", "scorer_error", "spool", "internal"),
     *("scorer_died", "scorer_hung", "front_died", "front_hung", "keeper_died", "keeper_hung"),
     *("database", "quarantine", "config", "upkeep", "submit", "metrics", "events_dropped"),
-    *("header_flood", "client_lost", "split", "sender_checks", "directory", "logins"),
+    *("header_flood", "client_lost", "split", "sender_checks", "directory", "logins", "spamc"),
 )
 _PIPE_BYTES = 1 << 20
 _LONGEST_LINE = 2000

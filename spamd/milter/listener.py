@@ -14,12 +14,12 @@ from pathlib import Path
 import milter
 
 from spamd.config.daemon import MilterSection
-from spamd.config.sockets import MilterSocket, parse_socket
+from spamd.config.sockets import SocketAddress, parse_socket
 from spamd.errors import ConfigError, UnavailableError
 from spamd.mta.handshake import greet
 from spamd.safeio import make_folder
 
-_BACKLOG = 1024
+BACKLOG = 1024
 
 
 class Listener:
@@ -28,26 +28,17 @@ class Listener:
         self._settings = settings
         self._where = parse_socket(settings.socket)
         self._descriptor = -1
-        try:
+        # libmilter would only say that it failed. The trial must not listen, or it would look ready.
+        with bound_socket(self._where, settings.socket) as trial:
             if self._where.path:
-                make_folder(Path(self._where.path).parent, 0o755)
-                _remove_if_stale(Path(self._where.path))
-            # libmilter would only say that it failed. The trial must not listen, or it would look ready.
-            with socket.socket(self._where.family) as trial:
-                trial.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
-                trial.bind(self._where.address)
-                if self._where.path:
-                    os.unlink(self._where.path)
-                else:
-                    self._where = self._where._replace(host=trial.getsockname()[0])
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-            raise UnavailableError(f"cannot listen on {settings.socket}: {cause}") from None
+                os.unlink(self._where.path)
+            else:
+                self._where = self._where._replace(host=trial.getsockname()[0])
 
     def open(self) -> None:
         """The filter must be registered first."""
         milter.setconn(_for_libmilter(self._where))
-        milter.setbacklog(_BACKLOG)
+        milter.setbacklog(BACKLOG)
         # libmilter keeps its descriptor to itself, but POSIX gives it the lowest free one.
         with socket.socket(socket.AF_UNIX) as placeholder:
             self._descriptor = placeholder.fileno()
@@ -87,7 +78,23 @@ class Listener:
         return socket.fromfd(self._descriptor, self._where.family, socket.SOCK_STREAM)
 
 
-def _for_libmilter(where: MilterSocket) -> str:
+def bound_socket(where: SocketAddress, name: str) -> socket.socket:
+    """Return a socket that has this address, and does not listen yet. An error names the cause."""
+    bound = socket.socket(where.family)
+    try:
+        if where.path:
+            make_folder(Path(where.path).parent, 0o755)
+            _remove_if_stale(Path(where.path))
+        bound.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, True)
+        bound.bind(where.address)
+    except OSError as error:
+        bound.close()
+        cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+        raise UnavailableError(f"cannot listen on {name}: {cause}") from None
+    return bound
+
+
+def _for_libmilter(where: SocketAddress) -> str:
     return (where if where.path else where._replace(host=f"[{where.host}]")).for_sendmail
 
 

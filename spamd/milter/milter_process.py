@@ -18,6 +18,9 @@ from spamd.milter.filtering import Filter
 from spamd.milter.footprint import shrink_thread_stacks
 from spamd.milter.jobs import JobQueue
 from spamd.milter.listener import Listener
+from spamd.milter.screening import Screening
+from spamd.milter.spamc.conversation import Conversation
+from spamd.milter.spamc.listener import SpamcListener
 from spamd.milter.transaction import Peer, Recipient, Transaction, address_in, login_in
 from spamd.milter.workers import Retire, Settings, SupervisorLink
 from spamd.sender.checker import Checker
@@ -61,12 +64,14 @@ class _Session:
 class MilterProcess:
     """The supervisor makes it and registers its callbacks; a forked worker runs it."""
 
+    _screening: Screening
     _filter: Filter
     _memory: Memory
     _watch: Watch
 
-    def __init__(self, listener: Listener, jobs: JobQueue, events: Events) -> None:
+    def __init__(self, listener: Listener, spamc: SpamcListener, jobs: JobQueue, events: Events) -> None:
         self._listener = listener
+        self._spamc = spamc
         self._jobs = jobs
         self._events = events
         self._in_flight: set[Transaction] = set()
@@ -76,8 +81,9 @@ class MilterProcess:
     def run(self, config: Config, link: SupervisorLink) -> None:
         self._memory = Memory(config)
         self._watch = Watch(config)
-        self._filter = Filter(config, Checker(config, self._memory), self._jobs, self._events, self._watch)
+        self._configure(config, Checker(config, self._memory))
         shrink_thread_stacks()
+        self._spamc.serve(lambda client: Conversation(client, self._screening, self._in_flight).run())
         libmilter = threading.Thread(target=milter.main, daemon=True)
         libmilter.start()
         link.confirm()
@@ -90,24 +96,28 @@ class MilterProcess:
                     self._apply(config)
                     link.confirm()
                 case Retire():
-                    self._memory.save(self._filter.checker.health(), at_once=True)
+                    self._memory.save(self._screening.checker.health(), at_once=True)
                     return self._drain(link)
         raise RuntimeError("libmilter has stopped")
 
+    def _configure(self, config: Config, checker: Checker) -> None:
+        self._screening = Screening(config, checker, self._jobs, self._events)
+        self._filter = Filter(self._screening, self._watch)
+
     def _apply(self, config: Config) -> None:
         """A new model, or a reload that leaves the checks alone, keeps the DNS cache and the tested lists."""
-        old = self._filter
+        old = self._screening
         if config == old.config:
             return
         is_same = _keys_of_checks(config) == _keys_of_checks(old.config)
         checker = old.checker if is_same else Checker(config, self._memory)
-        self._filter = Filter(config, checker, self._jobs, self._events, self._watch)
+        self._configure(config, checker)
         if checker is not old.checker:
             self._health = Health(self._health.resolver_ok)
             threading.Timer(_LAST_CHECK_SECONDS, old.checker.close).start()
 
     def _report_dns(self) -> None:
-        before, health = self._health, self._filter.checker.health()
+        before, health = self._health, self._screening.checker.health()
         self._health = health
         self._events.send(DnsHealth(health))
         self._memory.save(health)
@@ -124,16 +134,17 @@ class MilterProcess:
 
     def _is_stuck(self) -> bool:
         """Whether a message still has no reply well after its deadline, as when the disk or the log hangs."""
-        overdue = time.monotonic() - self._filter.longest_wait - _DISK_SECONDS
+        overdue = time.monotonic() - self._screening.longest_wait - _DISK_SECONDS
         return any(mail.ended < overdue for mail in set(self._in_flight))
 
     def _drain(self, link: SupervisorLink) -> None:
         """New mail is still filtered while we wait for what was under way, and then has a short wait too."""
-        self._await_mail_in_flight(self._filter.config.milter.drain_seconds, link)
+        self._await_mail_in_flight(self._screening.config.milter.drain_seconds, link)
         self._listener.close()
+        self._spamc.close()
         self._closing = True
         time.sleep(_LAST_REPLY_SECONDS)
-        self._await_mail_in_flight(self._filter.longest_wait, link)
+        self._await_mail_in_flight(self._screening.longest_wait, link)
         # libmilter sends a verdict after our callback has returned.
         time.sleep(_LAST_REPLY_SECONDS)
 
@@ -162,7 +173,7 @@ class MilterProcess:
 
     def _negotiate(self, context: Context, offer: list[int]) -> int:
         # With a reply we hear of a connection at once, and the look-ups of its client can start.
-        wanted = _PROTOCOL if self._filter.config.dns.checks else _PROTOCOL | milter.P_NR_CONN
+        wanted = _PROTOCOL if self._screening.config.dns.checks else _PROTOCOL | milter.P_NR_CONN
         actions, protocol = offer[0] & _ACTIONS, offer[1] & wanted
         offer[:] = actions, protocol, 0, 0
         peer = Peer(
@@ -187,7 +198,7 @@ class MilterProcess:
         peer.is_postfix = not _macro(context, "v")[:1].isdigit()
         # The DNS lists need not learn where our users are. Nor `doctor`, which names no server.
         if peer.server_name and _macro(context, "{daemon_port}") not in _SUBMISSION_PORTS:
-            self._filter.checker.connected(peer.client)
+            self._screening.checker.connected(peer.client)
         return session.connect_reply
 
     def _mail(self, context: Context, sender: bytes, *_options: bytes) -> int:
@@ -196,7 +207,7 @@ class MilterProcess:
             return ACCEPT
         session = context.getpriv()
         login = login_in(_macro(context, "{auth_authen}"), session.peer)
-        mail = session.mail = Transaction(self._filter.config, session.peer, address_in(sender), login)
+        mail = session.mail = Transaction(self._screening.config, session.peer, address_in(sender), login)
         mail.is_probe = bool(_macro(context, "{spamd_probe}"))
         mail.tls = bool(_macro(context, "{tls_version}"))
         self._in_flight.add(mail)

@@ -27,6 +27,7 @@ from spamd.milter.jobs import Job, JobQueue
 from spamd.milter.listener import Listener
 from spamd.milter.milter_process import MilterProcess
 from spamd.milter.scoring import ActiveModel, Scorer
+from spamd.milter.spamc.listener import SpamcListener
 from spamd.milter.workers import (
     HOUSEKEEPING,
     MILTER,
@@ -56,7 +57,8 @@ class Supervisor:
         self._events = Events()
         self._jobs = JobQueue()
         self._active = ActiveModel(self._config.state_dir, self._events)
-        self._milter = MilterProcess(self._listener, self._jobs, self._events)
+        self._spamc = SpamcListener(self._config.spamc, self._events)
+        self._milter = MilterProcess(self._listener, self._spamc, self._jobs, self._events)
         self._pool = WorkerPool(
             {MILTER: self._run_milter, SCORER: self._run_scorer, HOUSEKEEPING: self._run_housekeeping},
             self._events,
@@ -94,11 +96,12 @@ class Supervisor:
         self._self_test()
         self._jobs.hang_up()
         self._milter.register()
+        self._spamc.open()
         self._listener.open()
         self._tend(MILTER)
         self._await(MILTER)
         mode = " in shadow mode" if self._config.milter.shadow else ""
-        log(f"spamd-milter {__version__} ready on {self._config.milter.socket}{mode}")
+        log(f"spamd-milter {__version__} ready on {self._config.sockets}{mode}")
         _notify("READY=1")
 
     def _migrate(self) -> None:
@@ -146,6 +149,7 @@ class Supervisor:
         self._see_off(MILTER, still_needed=(SCORER, HOUSEKEEPING))
         self._listener.close()
         self._listener.remove()
+        self._spamc.remove()
         self._see_off(HOUSEKEEPING, still_needed=())
         log("stopped")
 
@@ -192,9 +196,11 @@ def _next_signal() -> int | None:
 def _keeping_fixed_keys(new: Config, old: Config) -> Config:
     sockets = {key: getattr(old.milter, key) for key in ("socket", "socket_group", "socket_access")}
     milter = msgspec.structs.replace(new.milter, **sockets)
-    kept = msgspec.structs.replace(new, state_dir=old.state_dir, database=old.database, milter=milter)
+    kept = msgspec.structs.replace(
+        new, state_dir=old.state_dir, database=old.database, milter=milter, spamc=old.spamc
+    )
     if kept != new:
-        log("state_dir, database and the milter's socket keep their old values until a restart")
+        log("state_dir, database, spamc and the milter's socket keep their old values until a restart")
     return kept
 
 

@@ -30,13 +30,11 @@ OWN_PREFIX = "X-Spamd-Milter-"
 _RECIPIENTS_LOGGED = 5
 _RESULTS = "authentication-results"
 _CLAIM = TOKEN_HEADER.lower()
-_WATCHED = {
+_OURS = {
     *(f"{VERDICT_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level")),
     *(f"{OWN_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level", "Action", "Tag")),
-    _RESULTS,
-    _CLAIM,
-    "subject",
 }
+_WATCHED = {*_OURS, _RESULTS, _CLAIM, "subject"}
 # Transports and mailers that end in a mailbox. An unknown one counts as outside, which leaves mail alone.
 # Postfix routes its `virtual_alias_domains` to `error`, and tells us only of recipients that it accepts.
 _LOCAL_MAILER = re.compile("local|virtual|lmtp|dovecot|cyrus|maildrop|procmail|^error$")
@@ -167,7 +165,7 @@ class Transaction:
         self.tls = False
         self.check: Check | None = None
         self.recipients: list[Recipient] = []
-        self.id = ""
+        self.id = os.urandom(8).hex()
         self.queue_id = "NOQUEUE"
         self.data_begun = False
         self.ended = math.inf
@@ -221,17 +219,17 @@ class Transaction:
                 self.subject = value
         elif name == _CLAIM:
             self.has_claim = True
-        elif name != _RESULTS or self._poses_as_ours(value):
+        elif self.poses_as_ours(name, value):
             self.forged.setdefault(name, []).append(index)
             return False
         return True
 
-    def _poses_as_ours(self, results: bytes) -> bool:
-        """With our checks off we write none, and those under this host's name are another milter's."""
-        config = self._config
-        return config.dns.checks and is_forged(
-            results.decode(errors="replace"), self.peer.server_name, config
-        )
+    def poses_as_ours(self, name: str, value: bytes) -> bool:
+        """Tell whether an incoming header, named in lower case, is one that only we may write."""
+        # With our checks off we write no results, and those under this host's name are another milter's.
+        if name == _RESULTS and self._config.dns.checks:
+            return is_forged(value.decode(errors="replace"), self.peer.server_name, self._config)
+        return name in _OURS
 
     def headers(self) -> Headers:
         """Once the spool is finished."""

@@ -1,4 +1,4 @@
-"""The MTA's side of the milter protocol, to see that a daemon really answers, and really scores."""
+"""The MTA's side of the daemon's protocols, to see that it really answers, and really scores."""
 
 import io
 import socket
@@ -6,7 +6,7 @@ import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from spamd.config.sockets import MilterSocket
+from spamd.config.sockets import SocketAddress
 
 _OFFER = struct.pack("!III", 6, 0x1FF, 0x1FFFFF)
 # Each command with the flags by which a milter declines it, and declines to answer it.
@@ -28,14 +28,14 @@ _CONNECT_SECONDS = 2
 _LONGEST_PACKET = 1 << 16
 
 
-def is_listening(where: MilterSocket) -> bool:
+def is_listening(where: SocketAddress) -> bool:
     """Tell whether a connection is accepted, as it is even by a daemon that hangs."""
     with suppress(OSError), _connection(where, _CONNECT_SECONDS):
         return True
     return False
 
 
-def greet(where: MilterSocket, timeout: float) -> bool:
+def greet(where: SocketAddress, timeout: float) -> bool:
     """Whether the reply is a milter's. OSError if there is no connection or no reply in time."""
     with _connection(where, timeout) as stream:
         stream.write(_packet(b"O", _OFFER) + _packet(b"Q", b""))
@@ -43,7 +43,16 @@ def greet(where: MilterSocket, timeout: float) -> bool:
         return stream.read(5)[4:] == b"O"
 
 
-def probe(where: MilterSocket, timeout: float) -> str | None:
+def ping(where: SocketAddress, timeout: float) -> None:
+    """Raise OSError unless the socket answers as SpamAssassin's would."""
+    with _connection(where, timeout) as stream:
+        stream.write(b"PING SPAMC/1.5\r\n\r\n")
+        stream.flush()
+        if b"PONG" not in (reply := stream.readline(200)):
+            raise ConnectionError(f"its reply is {reply.decode(errors='replace').strip()!r}")
+
+
+def probe(where: SocketAddress, timeout: float) -> str | None:
     """The status header that the daemon gives a small message. By the macro it knows to record nothing."""
     status = None
     with _connection(where, timeout) as stream:
@@ -67,7 +76,7 @@ def probe(where: MilterSocket, timeout: float) -> str | None:
 
 
 @contextmanager
-def _connection(where: MilterSocket, timeout: float) -> Iterator[io.BufferedRWPair]:
+def _connection(where: SocketAddress, timeout: float) -> Iterator[io.BufferedRWPair]:
     with socket.socket(where.family) as connection:
         connection.settimeout(timeout)
         connection.connect(where.address)

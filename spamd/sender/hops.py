@@ -25,7 +25,7 @@ _FROM_CLAUSES = tuple(
     re.compile(f"from {clause}")
     for clause in (
         rf"(?P<name>[^\s()]++) \(\[{_ADDRESS}\](?::\d+)? (?=port=|helo=){_EXIM_HELO}",  # Exim
-        rf"\[{_ADDRESS}\](?::\d+)? \((?=port=|helo=){_EXIM_HELO}",
+        rf"\[{_ADDRESS}\](?::\d+)? \((?=port=|helo=|ident=){_EXIM_HELO}",
         rf"(?P<name>[^\s()]++) \(helo (?P<helo>[^\s()]*)\) \(\[?{_ADDRESS}\]?\)",  # qmail
         # Postfix and Sendmail
         rf"(?P<helo>[^()]*) \((?:[^\s()@]*+@)?(?:(?P<name>[^\s()\[]++) ?)?\[{_ADDRESS}\]"
@@ -39,7 +39,10 @@ _WITH = re.compile(r" with (?:microsoft )?([a-z0-9]+)")
 _LOGGED_IN = re.compile(r"(?:e|utf8)[sl]mtps?a")
 _FETCHED = re.compile(r"pop|imap|apop")
 _WEB = re.compile(r" (?:with|via) https?\b")
-_LONGEST_RECEIVED = 1000
+# What the client chose: the names in its certificate, and the addresses that follow the server's name.
+_CLIENTS_WORDS = re.compile(r"\(client cn .*verified(?: ok)?\)\)|( by .*?)(?: \(envelope-from | for ).*")
+# There must be room for the longest greeting that an MTA takes, or a client could hide its address.
+_LONGEST_RECEIVED = 4000
 _HOST_NAME = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]+")
 _MAIL_WORD = re.compile(r"mail|smtp|mta|mx|relay|outbound")
 _LINE_WORD = re.compile(
@@ -101,7 +104,8 @@ def read_hop(received: str) -> Hop:
             break
     parts = found.groupdict() if found else {}
     rest = text[max(found.end() - len(" by "), 0) :] if found else text
-    by, protocol = _BY.search(" " + rest), _WITH.search(rest)
+    rest = _CLIENTS_WORDS.sub(r"\1", " " + rest)
+    by, protocol = _BY.search(rest), _WITH.search(rest)
     spoken = protocol[1] if protocol else ""
     by_user = bool(_LOGGED_IN.fullmatch(spoken) or _FETCHED.match(spoken)) or "(authenticated" in rest
     # Exchange's servers speak HTTPS among themselves.
@@ -112,7 +116,7 @@ def read_hop(received: str) -> Hop:
         return Hop(by=server, by_user=by_user)
     name = ascii_host(parts.get("name") or "")
     confirmed = name if _HOST_NAME.fullmatch(name) and not parts.get("forged") else ""
-    encrypted = spoken.endswith(("mtps", "mtpsa")) or "tls" in rest.partition(" for ")[0].replace(server, "")
+    encrypted = spoken.endswith(("mtps", "mtpsa")) or "tls" in rest.replace(server, "")
     return Hop(
         str(address) if ":" in written else written,
         ascii_host(parts.get("helo") or ""),

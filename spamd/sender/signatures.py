@@ -91,10 +91,12 @@ class _Undecided(Exception):
 
 class SignedMessage:
     def __init__(self, block: bytes, raw: Raw, body_start: int, keys: Mapping[str, bytes | None]) -> None:
-        """Lines end in CRLF. A key that is missing from `keys` was not asked for."""
-        fields: list[Field] = _FIELD.findall(block[:HEADER_BYTES])
+        """Lines end in CRLF as sent, or in LF as stored. A key that `keys` lacks was not asked for."""
+        self._is_stored = b"\r" not in raw[max(body_start - 2, 0) : body_start]
+        sent = block.replace(b"\n", b"\r\n") if self._is_stored else block
+        fields: list[Field] = _FIELD.findall(sent[:HEADER_BYTES])
         self._fields = fields[-_MOST_FIELDS:]
-        self._has_all_fields = len(block) < HEADER_BYTES and len(fields) <= _MOST_FIELDS
+        self._has_all_fields = len(sent) < HEADER_BYTES and len(fields) <= _MOST_FIELDS
         self._raw = raw
         self._body_start = body_start
         self._keys = keys
@@ -218,7 +220,7 @@ class SignedMessage:
         if self._budget < 0:
             raise _Undecided
         digest, size = hashlib.new(algorithm), 0
-        for piece in canonical_body(self._raw, self._body_start, relaxed):
+        for piece in canonical_body(self._raw, self._body_start, relaxed, self._is_stored):
             digest.update(piece if length is None else piece[: max(length - size, 0)])
             size += len(piece)
         return digest.digest(), length is None or size <= length
@@ -241,11 +243,12 @@ def signed_headers(fields: Sequence[Field], names: list[bytes], signature: Field
     return with_single_blanks(b"\r\n".join(lines))
 
 
-def canonical_body(raw: Raw, start: int, relaxed: bool) -> Iterator[bytes]:
+def canonical_body(raw: Raw, start: int, relaxed: bool, is_stored: bool = False) -> Iterator[bytes]:
     """The body as it is hashed (RFC 6376, 3.4.3 and 3.4.4), in pieces."""
     held, line_ends, empty = b"", 0, True
     for position in range(start, len(raw), _PIECE_BYTES):
-        piece = held + raw[position : position + _PIECE_BYTES]
+        piece = raw[position : position + _PIECE_BYTES]
+        piece = held + (piece.replace(b"\n", b"\r\n") if is_stored else piece)
         if relaxed:
             piece = with_single_blanks(piece)
         # What follows decides what becomes of a last space or CR, and of empty lines at the end.

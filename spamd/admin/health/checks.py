@@ -22,6 +22,7 @@ class Check(NamedTuple):
 CHECKS = (
     Check("daemon", mail_path.check_daemon, is_quick=True),
     Check("scoring", mail_path.check_scoring, is_quick=True),
+    Check("socket for spamc", mail_path.check_spamc, is_quick=True),
     Check("recent mail", mail_path.check_recent_mail, is_quick=True),
     Check("logins", mail_path.check_logins, is_quick=True),
     Check("mail server", mail_path.check_mta),

@@ -15,11 +15,12 @@ from spamd.admin.findings import Finding, fault, fine, warning
 from spamd.admin.health.subject import Subject
 from spamd.admin.setup.changes import Change
 from spamd.admin.setup.mta import Mta
+from spamd.admin.setup.spamc_clients import find_spamc_client
 from spamd.config import Config
-from spamd.config.sockets import MilterSocket, host_and_port, parse_socket
+from spamd.config.sockets import SocketAddress, host_and_port, parse_socket
 from spamd.errors import ConfigError
 from spamd.metrics.decision_log import Search, search
-from spamd.mta.handshake import probe
+from spamd.mta.handshake import ping, probe
 
 _RECENT_SECONDS = 3600
 _RECENT_MESSAGES = 200
@@ -79,6 +80,18 @@ def check_scoring(site: Subject) -> Iterator[Finding]:
         yield fine("The daemon scores a trial message.")
 
 
+def check_spamc(site: Subject) -> Iterator[Finding]:
+    where, name = site.config.spamc.address(), site.config.spamc.listen
+    if where is None or site.daemon_answers is False:
+        return
+    try:
+        ping(where, site.greeting_seconds)
+    except OSError as error:
+        yield fault(f"The daemon does not answer Exim and spamc on {name}: {error}.", site.machine.restart)
+    else:
+        yield fine(f"The daemon answers Exim and spamc on {name}.")
+
+
 def check_recent_mail(site: Subject) -> Iterator[Finding]:
     if "decisions" in site.figures.problems:
         return
@@ -98,10 +111,13 @@ def check_logins(site: Subject) -> Iterator[Finding]:
 
 
 def check_mta(site: Subject) -> Iterator[Finding]:
+    if not site.uses_milter:
+        yield from _check_spamc_client(site)
+        return
     if site.mta is None:
         yield warning(
             "Found neither Postfix nor Sendmail here, so the mail server is not checked.",
-            "Install one, or ignore this if it runs on another machine.",
+            "For Exim or spamc, set spamc.listen. Ignore this if the mail server runs on another machine.",
         )
         return
     yield from _check_wiring(site.config, site.mta)
@@ -115,7 +131,20 @@ def check_mta(site: Subject) -> Iterator[Finding]:
         )
 
 
+def _check_spamc_client(site: Subject) -> Iterator[Finding]:
+    if site.mta:
+        yield warning(
+            f"{site.mta.name} does not use the milter: only mail that is given to spamc is filtered.",
+            "To filter all mail, and to be able to hold it, run `spamdctl setup --apply`.",
+        )
+    elif (client := find_spamc_client(site.machine)) and (where := site.config.spamc.address()):
+        yield from client.findings(where)
+
+
 def check_release_port(site: Subject) -> Iterator[Finding]:
+    # Without a milter nothing is held, so only the web page sends mail.
+    if not (site.config.web.url or site.uses_milter):
+        return
     try:
         socket.create_connection(host_and_port(site.config.quarantine.smtp), site.greeting_seconds).close()
     except OSError as error:
@@ -207,7 +236,7 @@ def _session(host: str, port: int) -> smtplib.SMTP:
     return smtp
 
 
-def _connections_to(where: MilterSocket) -> set[str]:
+def _connections_to(where: SocketAddress) -> set[str]:
     """The kernel's names for the connections that are open to a listener."""
     if where.path:
         rows = [line.split(maxsplit=7) for line in _kernel_table("unix")]

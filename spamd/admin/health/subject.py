@@ -50,12 +50,18 @@ class Subject:
     def mta(self) -> Mta | None:
         return find_mta(self.machine)
 
+    @cached_property
+    def uses_milter(self) -> bool:
+        """Return False where only Exim or spamc asks the daemon."""
+        return not self.config.spamc.listen or (self.mta is not None and any(self.mta.unwiring(self.config)))
+
     @property
     def holds_mail(self) -> bool:
         policy = self.config.policy
         return (
             bool({policy.harshest_action, policy.harshest_rule_action} - {"tag", None})
             and not self.config.milter.shadow
+            and self.uses_milter
         )
 
     def _usable_version(self) -> str | None:

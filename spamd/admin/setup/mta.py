@@ -79,11 +79,11 @@ def find_mta(machine: Machine) -> Mta | None:
     return None
 
 
-def find_other_filter(machine: Machine, mta: Mta) -> str | None:
+def find_other_filter(machine: Machine, mta: Mta | None) -> str | None:
     """Its name, and where it was seen. Beside one, a new site starts in shadow mode."""
     enabled = machine.at("/etc/systemd/system/multi-user.target.wants")
     places = {
-        f"{mta.name}'s config": mta.settings(),
+        **({f"{mta.name}'s config": mta.settings()} if mta else {}),
         **{path: re.sub(r"#.*", "", read_text(machine.at(path))) for path in _DELIVERY_RULES},
         "the enabled services": " ".join(unit.name for unit in enabled.glob("*")),
     }

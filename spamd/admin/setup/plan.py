@@ -11,15 +11,18 @@ from spamd.admin.setup.changes import Change, command, deletion_of, file_with, f
 from spamd.admin.setup.dovecot import Dovecot
 from spamd.admin.setup.mta import Mta, find_mta, find_other_filter
 from spamd.admin.setup.services import Services, unit_removal
+from spamd.admin.setup.spamc_clients import find_spamc_client
 from spamd.cluster.site import has_shared_model
 from spamd.config import Config, load_config
 from spamd.config.checking import config_from
+from spamd.config.sockets import parse_socket
 from spamd.errors import NoInputError, UnavailableError, UsageError
 from spamd.mail.mailboxes.discovery import Mailboxes, find_mailboxes, matches
 from spamd.model.folder import ModelFolder
 from spamd.quarantine.layout import root_of
 from spamd.store.database import database_path
 
+_RUN_FOLDER = "/run/spamd-milter"
 _TEMPLATE = """\
 # Written by `spamdctl setup`, which never changes it again. After an edit: {reload}
 # Every key is explained in {example}
@@ -36,11 +39,15 @@ milter:
   shadow: {shadow}{padding}# true: take no action, and write only X-Spamd-Milter-* headers
   trusted_networks:{networks}
 
+spamc:
+  listen: {spamc}    # For Exim and spamc: HOST:PORT or unix:PATH
+
 dns:
   lists: [{dns_lists}]    # Each has terms of use, which `spamdctl setup` shows.
 
 quarantine:
   keep_unreviewed_days: 60    # Then held mail that nobody has reviewed is deleted. null keeps it.
+  smtp: {smtp}    # Where the mail server takes what spamd itself sends
 
 web:
   url: {web_url}    # Where users reach the web page, such as https://mail.example.org/spam
@@ -57,7 +64,8 @@ _SEARCH = """
 
 class Survey(NamedTuple):
     machine: Machine
-    mta: Mta
+    mta: Mta | None
+    """None where the daemon is asked by Exim or spamc, or from another machine."""
     other_filter: str | None
     config_path: Path
     config: Config
@@ -76,19 +84,20 @@ class Choices(NamedTuple):
 def survey(machine: Machine, config_path: Path, choices: Choices) -> Survey:
     given = choices.mailboxes
     mta = find_mta(machine)
-    if mta is None:
+    config = load_config(config_path) if config_path.exists() else None
+    if not (mta or (config.spamc.listen if config else find_spamc_client(machine))):
         raise UnavailableError(
             f"found neither Postfix ({machine.at('/etc/postfix/main.cf')} and postconf) "
             f"nor Sendmail ({machine.at('/etc/mail/sendmail.mc')}).\n"
             "For a Postfix with its config elsewhere, set MAIL_CONFIG to that folder. "
+            f"For Exim or spamc, set spamc.listen in {config_path}. "
             "To try the filter with no mail server: spamdctl eval --ham PATH --spam PATH"
         )
     for pattern in (*given.ham, *given.spam):
         if not matches([pattern]):
             raise NoInputError(f"{pattern}: no such mailbox")
     other_filter = find_other_filter(machine, mta)
-    if config_path.exists():
-        config = load_config(config_path)
+    if config:
         if edit := _missing_from(config, choices):
             raise UsageError(f"{config_path} exists and stays as it is: {edit} there")
         return Survey(machine, mta, other_filter, config_path, config, None)
@@ -108,7 +117,7 @@ def own_changes(site: Survey, services: Services, train: bool) -> Iterator[Chang
     yield from alias_tables.changes(config, machine)
     what_the_daemon_starts_with = [
         *shared_database.changes(config, site.config_path, machine),
-        *site.mta.socket_folder(config, machine.user),
+        *(site.mta.socket_folder(config, machine.user) if site.mta else _run_folder(machine, config)),
         *services.daemon_unit(),
     ]
     yield from what_the_daemon_starts_with
@@ -126,6 +135,8 @@ def has_model(config: Config) -> bool:
 
 def mta_changes(site: Survey) -> list[Change]:
     mta, config = site.mta, site.config
+    if mta is None:
+        return []
     changes = [*mta.wiring(config), *mta.ordering(config), *mta.release_listener(config)]
     return [*changes, *mta.reload()] if changes and site.machine.is_live else changes
 
@@ -173,6 +184,11 @@ def _account(machine: Machine, config: Config) -> Iterator[Change]:
     )
 
 
+def _run_folder(machine: Machine, config: Config) -> Iterator[Change]:
+    if Path(parse_socket(config.milter.socket).path).parent == machine.at(_RUN_FOLDER):
+        yield from folder_of(machine.user, machine.at(_RUN_FOLDER), 0o755)
+
+
 def _state_folder(user: str, config: Config) -> Iterator[Change]:
     state = config.state_dir
     new_folder = list(folder_of(user, state, 0o711))
@@ -184,21 +200,25 @@ def _state_folder(user: str, config: Config) -> Iterator[Change]:
         yield command(f"Give root's files to {user}", "chown", "-hR", "--from=root", user, str(state))
 
 
-def _first_config(machine: Machine, mta: Mta, mailboxes: Mailboxes, choices: Choices, shadow: bool) -> str:
+def _first_config(
+    machine: Machine, mta: Mta | None, mailboxes: Mailboxes, choices: Choices, shadow: bool
+) -> str:
     search = not any(choices.mailboxes) and not all(mailboxes)
     return _TEMPLATE.format(
         example=shipped_folder() / "conf/spamd.yaml",
         reload=machine.reload,
         state_dir=_quoted(machine.at(Config().state_dir)),
-        socket=_quoted(f"unix:{mta.best_socket()}"),
+        socket=_quoted(f"unix:{mta.best_socket() if mta else machine.at(_RUN_FOLDER) / 'milter.sock'}"),
+        spamc="null" if mta else _quoted(f"unix:{machine.at(_RUN_FOLDER)}/spamc.sock"),
+        smtp=_quoted(Config().quarantine.smtp if mta else "127.0.0.1:25"),
         shadow=json.dumps(shadow),
         padding=" " * (12 if shadow else 11),
         dns_lists=", ".join(choices.dns_lists),
         web_url=json.dumps(choices.web_url),
-        mta_config=_quoted(mta.running_config),
+        mta_config=_quoted(mta.running_config) if mta else "null",
         search=_SEARCH.format(_quoted(machine.root)) if search else "",
         mail_users=json.dumps(Dovecot(machine).mail_users() or Config().training.mail_users),
-        networks=_list(mta.own_networks()),
+        networks=_list(mta.own_networks() if mta else []),
         **{kind: _list(patterns) for kind, patterns in mailboxes._asdict().items()},
     )
 

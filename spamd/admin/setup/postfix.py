@@ -23,7 +23,7 @@ from spamd.admin.setup.changes import (
 from spamd.admin.setup.postfix_editor import PostfixEditor, override_text
 from spamd.admin.setup.release_listener import POSTFIX_OPTIONS, SCANNING_OPTIONS, postfix_service
 from spamd.config import Config
-from spamd.config.sockets import MilterSocket, host_and_port, parse_socket
+from spamd.config.sockets import SocketAddress, host_and_port, parse_socket
 from spamd.errors import ConfigError
 from spamd.mta.postconf import Parameter, Service, list_entries
 from spamd.mta.programs import succeeds
@@ -197,7 +197,7 @@ class Postfix:
                 f"No milter gets the mail of {service.name}, so a hijacked login goes unnoticed.", fix
             )
 
-    def _clients_with_other_milters(self, ours: MilterSocket) -> Iterator[Finding]:
+    def _clients_with_other_milters(self, ours: SocketAddress) -> Iterator[Finding]:
         """DISABLE is meant, but a list that was written before spamd came only lacks it."""
         inbound = self._inbound(ours)[0]
         for table in self._conf.entries("smtpd_milter_maps", inbound):
@@ -256,7 +256,7 @@ class Postfix:
         listeners = [service for service in self._listeners() if service.port not in _SUBMISSION_PORTS]
         return [service for service in listeners if service.port == 25] or listeners[:1]
 
-    def _inbound(self, ours: MilterSocket) -> list[Service]:
+    def _inbound(self, ours: SocketAddress) -> list[Service]:
         """The smtpd services that are to show us the mail from outside."""
         return self._after_proxy(ours) or self._front()
 
@@ -269,7 +269,7 @@ class Postfix:
             )
         return front
 
-    def _after_proxy(self, ours: MilterSocket) -> list[Service]:
+    def _after_proxy(self, ours: SocketAddress) -> list[Service]:
         """Behind a before-queue filter, the smtpd that takes its mail back, if the admin has put us there."""
         front = self._front()
         if not all(self._conf.entries("smtpd_proxy_filter", service) for service in front):
@@ -308,7 +308,7 @@ class Postfix:
     def _is_our_listener(self, service: Service) -> bool:
         return self._conf.overrides(service).get("syslog_name") == POSTFIX_OPTIONS["syslog_name"]
 
-    def _require_that_milters_see_mail(self, ours: MilterSocket, service: Service) -> None:
+    def _require_that_milters_see_mail(self, ours: SocketAddress, service: Service) -> None:
         entry = self._entry(ours, service)
         if proxy := self._conf.entries("smtpd_proxy_filter", service):
             target = re.sub(r"^(?:inet:)?\[?(.*?)\]?:(\w+)$", r"[\1]:\2", proxy[0])
@@ -333,7 +333,7 @@ class Postfix:
                     f"{client}, `{', '.join(mapped)}`: that line of the table needs {entry} last"
                 )
 
-    def _require_that_maps_pass_mail(self, ours: MilterSocket, written: dict[str, str]) -> None:
+    def _require_that_maps_pass_mail(self, ours: SocketAddress, written: dict[str, str]) -> None:
         """Those tables are the admin's, so we edit none."""
         for service in (None, *self._services):
             if (parameter := Parameter("smtpd_milter_maps", service)).key not in written:
@@ -349,7 +349,7 @@ class Postfix:
         tables = self._conf.entries("smtpd_milter_maps", service)
         return list_entries(self._conf.look_up(client, tables) or "")
 
-    def _wanted_milters(self, ours: MilterSocket) -> dict[Parameter, list[str]]:
+    def _wanted_milters(self, ours: SocketAddress) -> dict[Parameter, list[str]]:
         """Each list that incoming or submitted mail passes and that lacks us, as it should be."""
         # Of the services that share a list, the one with the least sight of / counts.
         services = sorted(self._inbound(ours) + self._submission(), key=self._conf.is_chrooted)
@@ -361,25 +361,25 @@ class Postfix:
             if not all(self._mapped_milters(client, service) for client in _OUTSIDE_CLIENTS)
         }
 
-    def _others(self, parameter: Parameter, ours: MilterSocket) -> list[str]:
+    def _others(self, parameter: Parameter, ours: SocketAddress) -> list[str]:
         """As the admin wrote them, unless we are hidden in a $parameter."""
         entries = list_entries(self._conf.get(*parameter))
         if not self._names_us(entries, ours):
             entries = list_entries(self._conf.get(*parameter, expand=False))
         return [entry for entry in entries if not self._is_meant_for(entry, ours)]
 
-    def _entry(self, ours: MilterSocket, service: Service) -> str:
+    def _entry(self, ours: SocketAddress, service: Service) -> str:
         # Old DKIM guides lower the protocol for all milters.
         protocol = "" if self._conf.get("milter_protocol") == _PROTOCOL else f", protocol={_PROTOCOL}"
         return f"{{ {self._address(ours, service)}, default_action=accept{protocol} }}"
 
-    def _names_us(self, entries: list[str], ours: MilterSocket) -> bool:
+    def _names_us(self, entries: list[str], ours: SocketAddress) -> bool:
         return any(self._is_meant_for(entry, ours) for entry in entries)
 
-    def _works(self, entries: list[str], ours: MilterSocket, service: Service) -> bool:
+    def _works(self, entries: list[str], ours: SocketAddress, service: Service) -> bool:
         return any(self._reaches(entry, ours, service) and self._is_sound(entry) for entry in entries)
 
-    def _address(self, ours: MilterSocket, service: Service) -> str:
+    def _address(self, ours: SocketAddress, service: Service) -> str:
         path = Path(ours.path)
         if ours.path and path.is_relative_to(self._queue):
             return f"unix:{path.relative_to(self._queue)}"
@@ -390,14 +390,14 @@ class Postfix:
             )
         return ours.for_postfix
 
-    def _reaches(self, entry: str, ours: MilterSocket, service: Service) -> bool:
+    def _reaches(self, entry: str, ours: SocketAddress, service: Service) -> bool:
         theirs = _socket_of(entry)
         if theirs is None or not (ours.path and theirs.path):
             return theirs is not None and theirs.port == ours.port
         path = theirs.path.lstrip("/") if self._conf.is_chrooted(service) else theirs.path
         return os.path.realpath(self._queue / path) == os.path.realpath(ours.path)
 
-    def _is_meant_for(self, entry: str, ours: MilterSocket) -> bool:
+    def _is_meant_for(self, entry: str, ours: SocketAddress) -> bool:
         """Whether an entry names us, though it may not work."""
         theirs = _socket_of(entry)
         if theirs is None or not theirs.path:
@@ -463,7 +463,7 @@ def _source_of(table: str) -> str:
     return re.sub(r"\n[ \t]+", " ", read_text(source)) if source.is_absolute() else ""
 
 
-def _socket_of(entry: str) -> MilterSocket | None:
+def _socket_of(entry: str) -> SocketAddress | None:
     with suppress(ValueError, IndexError):
         return parse_socket(entry.strip("{}").replace(",", " ").split()[0])
     return None

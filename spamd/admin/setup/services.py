@@ -100,7 +100,8 @@ class Services:
     def _unit_file(self, name: str) -> Iterator[Change]:
         folders = {self._config.state_dir}
         if name == DAEMON:
-            sockets = (parse_socket(self._config.milter.socket).path, self._config.training.socket)
+            sockets = [parse_socket(self._config.milter.socket).path, self._config.training.socket]
+            sockets += [spamc.path] if (spamc := self._config.spamc.address()) else []
             folders |= {Path(socket).parent for socket in sockets if socket} - {_SHIPPED_SOCKET_FOLDER}
         writable = "".join(
             f"ReadWritePaths={shlex.quote(str(folder))}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS)
