@@ -73,7 +73,13 @@ class Exim(MailServer):
         package = unpack("exim4-daemon-heavy", "libnss-wrapper")
         self.log_path = self.home / "spool/mainlog"
         self.config_path = self.home / "exim4.conf"
-        self._argv = [package.root / "usr/sbin/exim4", "-C", self.config_path, "-odf", "-bs"]
+        self._argv: list[str | Path] = [
+            package.root / "usr/sbin/exim4",
+            "-C",
+            self.config_path,
+            "-odf",
+            "-bs",
+        ]
         # Exim will not start without Debian's account for it, even where its config names another.
         self._env = package.env | {
             "LD_PRELOAD": f"{package.root}/usr/lib/{ARCHITECTURE}/libnss_wrapper.so",

@@ -115,10 +115,11 @@ def test_a_daemon_that_hangs(working):
     processes = [psutil.Process(daemon.pid), *psutil.Process(daemon.pid).children()]
     for process in processes:
         process.send_signal(signal.SIGSTOP)
-    (finding,) = mail_path.check_daemon(site := subject(trial.site, seconds=0.2))
+    findings = list(mail_path.check_daemon(site := subject(trial.site, seconds=0.2)))
     attention = needs_attention(site)
     for process in reversed(processes):
         process.send_signal(signal.SIGCONT)
+    (finding,) = findings
     assert "does not answer" in finding.text and finding.text in attention[0]
 
 

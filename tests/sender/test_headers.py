@@ -161,3 +161,19 @@ def test_the_body_is_canonical_wherever_it_is_cut(parts, size):
         patch.setattr(signatures, "_PIECE_BYTES", size)
         for relaxed, form in ((True, Relaxed), (False, Simple)):
             assert b"".join(signatures.canonical_body(body, 0, relaxed)) == form.canonicalize_body(body)
+
+
+@pytest.mark.parametrize(
+    "received",
+    [
+        'from [192.0.2.25] (helo=a.example) by mx with esmtp (envelope-from <"(authenticated tls"@a.org>)',
+        'from a.example (unknown [192.0.2.25]) by mx (Postfix) with ESMTP id 1 for <"a via http"@b.org>',
+        'from a (unknown [192.0.2.25]) (Client CN "by x with esmtpa", Issuer "" (not verified)) by mx',
+        "from [192.0.2.25] (ident=[198.51.100.1]) by mx with esmtp",
+        f"from {'a' * 2000} (unknown [192.0.2.25]) by mx (Postfix) with ESMTP",
+    ],
+    ids=["sender", "recipient", "certificate", "ident", "greeting"],
+)
+def test_the_clients_own_words_in_a_received_header_change_nothing(received):
+    hop = read_hop(received)
+    assert (hop.address, hop.by, hop.by_user, hop.tls) == ("192.0.2.25", "mx", False, None)

@@ -50,6 +50,7 @@ def test_the_unit_permits_what_the_daemon_does_to_check_a_sender_and_read_aliase
     mta = Postfix(site.folder, [site.socket], settings={"virtual_alias_maps": "inline:{a@example.org=bob}"})
     site.configure(dns={"resolvers": [dns.address]}, policy={"mta_config": mta.config_dir / "main.cf"})
     site.configure(milter={"socket_access": "everyone", "socket": f"unix:{site.folder}/state/m.sock"})
+    site.configure(spamc={"listen": f"unix:{site.folder}/state/s.sock"})
     mta.run("postconf", "-e", f"smtpd_milters={site.socket}")
     site.state_dir.mkdir()
     shutil.chown(site.state_dir, "games")
@@ -61,11 +62,16 @@ def test_the_unit_permits_what_the_daemon_does_to_check_a_sender_and_read_aliase
         wait_for_server(daemon, site.state_dir / "m.sock", log)
         assert mta.send(samples.message()).code == 250
         assert b"spf=fail" in mta.delivered()[0]
+        spamc = unpack("spamc", "procmail", "maildrop").root / "usr/bin/spamc"
+        for options, reply in (((), "X-Spam-Status"), (("-L", "ham"), "successfully")):
+            argv = [spamc, "-U", site.state_dir / "s.sock", *options]
+            assert reply in output_of(argv, input=samples.message().decode())
         wait_until(lambda: "AF_NETLINK" in trace.read_text(), "Postfix's tools to run")
     done = trace.read_text()
     # Only libmilter listens on the milter's socket, so whoever can connect to it finds the daemon ready.
     sockets = re.findall(r"(?m)^(\d+) +(?:bind\(.*(m\.sock)|(listen)\()", done)
-    assert [bound or heard for pid, bound, heard in sockets if pid == sockets[0][0]][:2] == ["m.sock"] * 2
+    steps = [bound or heard for pid, bound, heard in sockets if pid == sockets[0][0]]
+    assert steps == ["m.sock", "listen", "m.sock", "listen"]  # The first to listen is the socket for spamc.
     # OpenBLAS tries mbind, and does without.
     assert set(re.findall(r"(?m)^\d+ +(\w+)\(", done)) - permitted_calls(analyze, unit) <= {"mbind"}
     assert set(re.findall(r"socket\((AF_\w+)", done)) <= set(

@@ -17,7 +17,7 @@ from spamd.mta.programs import find_program
 # Each by its programs, and by the port that its guides use.
 _SIGNS = {
     "rspamd": r"rspam[dc]|(?::|inet:)11332\b",
-    "SpamAssassin": r"spamass|\bspamc\b|spampd|\bspamd\.service",
+    "SpamAssassin": r"spamass|\bspamc\b(?!/)|spampd|\bspamd\.service",
     "Amavis": r"amavis|:10024\b",
     "MIMEDefang": r"mimedefang",
     "bogofilter": r"bogofilter",
