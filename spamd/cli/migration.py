@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from spamd.cli.options import moment
 from spamd.cli.running import current_config, current_config_path, json_option, say, warn
@@ -128,14 +129,16 @@ def compare_(since: float | None, inbox: tuple[Path, ...], junk: tuple[Path, ...
     """
     config = current_config()
     if not (inbox or junk):
-        inbox, junk, _ = training_mailboxes(config.training)
+        root = config.training.find_mailboxes_under or Path("/")
+        inbox, junk, _ = training_mailboxes(replace(config.training, find_mailboxes_under=root))
     if not (inbox or junk):
         raise NoInputError("no Maildir or mbox was found; name them with --inbox and --junk")
     since = time.time() - config.metrics.keep_decisions_days * DAY if since is None else since
     result = compare(config, inbox, junk, since, warn)
     if not result.copies:
         advice = "Wait for mail" if config.milter.shadow else "Set `milter.shadow: true`, and wait for mail"
-        problem = f"there is nothing to compare in {', '.join(map(str, (*inbox, *junk)))}. {advice}."
+        problem = f"there is nothing to compare in {', '.join(map(str, (*inbox, *junk)))}. {advice}, "
+        problem += "or name other mailboxes with --inbox and --junk."
         raise DataError("\n".join([problem, *_unseen(result)]))
     if as_json:
         click.echo("\n".join(json.dumps(_as_json(each)) for each in result.copies))

@@ -52,7 +52,7 @@ class Copy(NamedTuple):
     sender: str
     subject: str
     place: Place
-    is_unread: bool
+    is_read: bool
     is_answered: bool
     identity: bytes
     spam_to_us: bool
@@ -88,35 +88,18 @@ def compare(
     with reading(config) as db, closing(Directory(config)) as directory:
         for user, place, folder in _folders(inboxes, junk, Walk(note)):
             for message in _messages(folder, since, note):
-                outer = read_headers(message.as_stored)[0]
-                inner = outer if message.raw is message.as_stored else read_headers(message.raw)[0]
-                if not (status := _our_status(db, inner) or _our_status(db, outer)):
+                # SpamAssassin may have wrapped the message, with our header, in a report that has its own.
+                outer, inner = read_headers(message.as_stored)[0], read_headers(message.raw)[0]
+                statuses = _our_statuses(inner) or _our_statuses(outer)
+                found.update(each[3] for each in statuses)
+                if not statuses:
                     result.unseen["unfiltered"] += 1
-                    continue
-                answer, probability, our_id = status.groups()
-                found.add(our_id)
-                if not inner.get(_OUR_HEADER):
+                elif not inner.get(_OUR_HEADER):
                     result.unseen["wrapped"] += 1
-                elif (answer, probability) == ("No", "none"):
+                elif (status := _first_genuine(db, statuses)).group(1, 2) == ("No", "none"):
                     result.unseen["unscored"] += 1
-                elif (user, our_id) not in copies:
-                    is_unread = (
-                        not is_seen_in_mbox(message.as_stored) if message.from_line else message.unread
-                    )
-                    copies[user, our_id] = Copy(
-                        our_id,
-                        user,
-                        message.source,
-                        inner.text("from"),
-                        inner.text("subject"),
-                        place,
-                        is_unread is not False,
-                        "R" in maildir_flags(message.source)
-                        or "A" in outer.get("x-status") * bool(message.from_line),
-                        identity(message.raw),
-                        answer == "Yes",
-                        _old_mark(outer),
-                    )
+                else:
+                    copies.setdefault((user, status[3]), _copy(message, user, place, status, outer, inner))
         tagged = Counter((each.user, each.place) for each in copies.values() if each.spam_to_old)
         # A filter that leaves no mark at all may still have put mail in Junk.
         marks_spam = any(each.old_mark for each in copies.values())
@@ -165,14 +148,39 @@ def _messages(folder: Folder, since: float, report: Warn) -> Iterator[StoredMess
             report(describe(file.path, error))
 
 
-def _our_status(db: Database, headers: Headers) -> re.Match[str] | None:
-    """Of several, take the first that is in our log, or else the last.
+def _our_statuses(headers: Headers) -> list[re.Match[str]]:
+    return list(filter(None, map(_OUR_STATUS.match, headers.all(_OUR_HEADER))))
+
+
+def _first_genuine(db: Database, statuses: list[re.Match[str]]) -> re.Match[str]:
+    """Return the first status that is in our log, or else the last.
 
     A sender can write one, and mail that comes back from a content filter may have passed us twice.
     """
-    found = list(filter(None, map(_OUR_STATUS.match, headers.all(_OUR_HEADER))))
-    logged = (each for each in found[:-1] if decision_by_id(db, each[3]))
-    return next(logged, found[-1] if found else None)
+    return next((each for each in statuses[:-1] if decision_by_id(db, each[3])), statuses[-1])
+
+
+def _copy(
+    message: StoredMessage, user: str, place: Place, status: re.Match[str], outer: Headers, inner: Headers
+) -> Copy:
+    # An mbox keeps in the headers the flags that a Maildir keeps in the name.
+    if message.from_line:
+        is_read, is_answered = is_seen_in_mbox(message.as_stored), "A" in outer.get("x-status")
+    else:
+        is_read, is_answered = message.unread is False, "R" in maildir_flags(message.source)
+    return Copy(
+        status[3],
+        user,
+        message.source,
+        inner.text("from"),
+        inner.text("subject"),
+        place,
+        is_read,
+        is_answered,
+        identity(message.raw),
+        status[1] == "Yes",
+        _old_mark(outer),
+    )
 
 
 def _old_mark(headers: Headers) -> Literal["spam", "ham"] | None:
@@ -206,10 +214,14 @@ def _as_said(db: Database, directory: Directory, copy: Copy) -> Copy | None:
 
 
 def _as_moved(copy: Copy, marks_spam: bool, files_spam: bool) -> Copy:
-    """`files_spam` says that this user's tagged mail goes to Junk. Otherwise it is delivered to the inbox."""
+    """Return the copy with the label that its place or its flags show, if any.
+
+    `marks_spam` says that the old filter's verdicts can be seen, and `files_spam` that this user's tagged
+    mail is delivered to Junk.
+    """
     if copy.place == "junk" and marks_spam and not copy.spam_to_old:
         return copy._replace(label="spam", label_reason="moved into Junk")
-    if copy.place == "inbox" and copy.spam_to_old and files_spam and not copy.is_unread:
+    if copy.place == "inbox" and copy.spam_to_old and files_spam and copy.is_read:
         return copy._replace(label="ham", label_reason="moved out of Junk")
     if copy.place != "junk" and copy.is_answered:
         return copy._replace(label="ham", label_reason="answered")

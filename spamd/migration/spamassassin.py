@@ -4,9 +4,10 @@ A later line can take back an entry or change a score, so all is read before any
 a condition that we cannot decide counts only if it makes the filter milder.
 """
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from ipaddress import ip_network
 from itertools import chain, islice, product
 from pathlib import Path
@@ -30,6 +31,7 @@ _LISTS = {
     "blocklist_subject": "SUBJECT_IN_BLOCKLIST",
     "blocklist_uri_host": "URI_HOST_IN_BLOCKLIST",
 }
+_NETWORK_KEYS = ("trusted_networks", "internal_networks")
 _LIST_SCORE = 100.0
 # So far above required_score, no other rule is likely to outweigh a list.
 _MARGIN = 10
@@ -38,7 +40,6 @@ _RULE_KINDS = ("header", "body", "uri", "meta", "rawbody", "full", "mimeheader",
 _HEADER_TEST = re.compile(r"([\w.-]+)(?::(addr|name))?\s*=~\s*(.+)")
 _PSEUDO_HEADER = re.compile(r"ALL.*|ToCc|MESSAGEID|X-Spam-.*|X-Relay-.*|X-Languages|X-ASN.*")
 _NUMBER = re.compile(r"(\()?(-?\d+(?:\.\d+)?)\)?")
-_DEEPEST_INCLUDE = 10
 _MOST_CHOICES = 1000
 _UNSURE = "it stands under a condition that only SpamAssassin can decide"
 _ADVICE = {
@@ -104,15 +105,18 @@ class _Reader:
         self._scores = {name: -_LIST_SCORE if "WELCOME" in name else _LIST_SCORE for name in _LISTS.values()}
         self._score_lines: list[tuple[str, Line]] = []
         self._templates: set[str] = set()
-        self._networks: dict[str, list[tuple[Line, Network, bool]]] = {"trusted": [], "internal": []}
+        self._networks = {key: list[tuple[Line, Network, bool]]() for key in _NETWORK_KEYS}
 
-    def statements(self, path: Path, depth: int = 0, is_sure: bool = True) -> Iterator[_Statement]:
+    def statements(self, path: Path, is_sure: bool = True, above: Sequence[str] = ()) -> Iterator[_Statement]:
+        """Yield the lines of a file or folder in SpamAssassin's order. `above` are those that include it."""
+        if (real := os.path.realpath(path)) in above:
+            raise ValueError("the files include each other")
         if path.is_dir():
             if not (files := [*sorted(path.glob("*.pre")), *sorted(path.glob("*.cf"))]):
                 raise NoInputError(f"{path} holds no .cf file and no user_prefs")
             for file in files:
                 with self._plan.taking(Line(file, 0)):
-                    yield from self.statements(file, depth + 1, is_sure)
+                    yield from self.statements(file, is_sure, (*above, real))
             return
         # For each open `if`: whether its lines count, or None if we cannot tell.
         conditions: list[bool | None] = [is_sure or None]
@@ -131,19 +135,15 @@ class _Reader:
                 self._plan.left_out[line] = "SpamAssassin skipped it too"
             elif key == "include":
                 with self._plan.taking(line):
-                    if depth > _DEEPEST_INCLUDE or (included := path.parent / value) == path:
-                        raise ValueError("the files include each other")
-                    yield from self.statements(included, depth + 1, all(conditions))
+                    yield from self.statements(path.parent / value, all(conditions), (*above, real))
             else:
                 yield _Statement(line, key, value, all(conditions))
 
     def take(self, statement: _Statement) -> None:
         line, key, value, is_sure = statement
         words = value.split()
-        if key.startswith("clear_") and key.endswith("_networks"):
-            for earlier, _, _ in self._networks.get(key.split("_")[1], []):
-                self._plan.left_out[earlier] = f"{line} took it back"
-            self._networks[key.split("_")[1]] = []
+        if key.removeprefix("clear_") in self._networks:
+            self._take_networks(statement)
         elif not words:
             raise ValueError("spamd has no such setting")
         elif key in ("describe", "tflags", "priority"):
@@ -162,28 +162,44 @@ class _Reader:
         elif key == "replace_rules":
             self._templates.update(words)
         elif key in _LISTS:
-            # After the address, these two name a relay or a signer.
-            items = words[:1] if key.endswith(("_rcvd", "_dkim")) else words
-            for item in [value] if key == "blocklist_subject" else items:
-                shown = line._replace(text=f"{line.text.split()[0]} {item}") if len(items) > 1 else line
-                if is_sure or item.lower() not in self._lists[key]:
-                    self._lists[key][item.lower()] = statement._replace(line=shown)
+            self._list(statement)
         elif key.removeprefix("un") in _LISTS or key == "delist_uri_host":
-            for item in words:
-                listed = self._lists[key.removeprefix("un").replace("delist", "blocklist")]
-                if taken_back := listed.pop(item.lower(), None):
-                    self._plan.left_out[taken_back.line] = f"{line} took it back"
-                elif not item.startswith("("):
-                    raise ValueError("it takes back an entry that these files do not make")
-        elif key in ("trusted_networks", "internal_networks"):
-            for item in words:
-                with self._plan.taking(shown := line._replace(text=f"{key} {item}")):
-                    if not (is_sure or item.startswith("!")) or self._plan.user != SITE:
-                        raise ValueError("only the site has relays" if is_sure else _UNSURE)
-                    self._networks[key.split("_")[0]].append((shown, _network(item), item.startswith("!")))
+            self._unlist(statement)
         else:
             advice = (text for keys, text in _ADVICE.items() if re.fullmatch(keys, key))
             raise ValueError(next(advice, "spamd has no such setting"))
+
+    def _list(self, statement: _Statement) -> None:
+        line, key, value, is_sure = statement
+        items = [value] if key == "blocklist_subject" else value.split()
+        if key.endswith(("_rcvd", "_dkim")):
+            del items[1:]  # They name a relay or a signer.
+        for item in items:
+            shown = line._replace(text=f"{line.text.split()[0]} {item}") if len(items) > 1 else line
+            if is_sure or item.lower() not in self._lists[key]:
+                self._lists[key][item.lower()] = statement._replace(line=shown)
+
+    def _unlist(self, statement: _Statement) -> None:
+        listed = self._lists[statement.key.removeprefix("un").replace("delist", "blocklist")]
+        if not (
+            taken_back := [listed.pop(each) for each in {*statement.value.lower().split()} & listed.keys()]
+        ):
+            raise ValueError("it takes back an entry that these files do not make")
+        for each in taken_back:
+            self._plan.left_out[each.line] = f"{statement.line} took it back"
+
+    def _take_networks(self, statement: _Statement) -> None:
+        line, key, value, is_sure = statement
+        networks = self._networks[key.removeprefix("clear_")]
+        while networks and key.startswith("clear_"):
+            self._plan.left_out[networks.pop()[0]] = f"{line} took it back"
+        for item in value.split():
+            with self._plan.taking(shown := line._replace(text=f"{key} {item}")):
+                if self._plan.user != SITE:
+                    raise ValueError("only the site has relays")
+                if not (is_sure or item.startswith("!")):
+                    raise ValueError(_UNSURE)
+                networks.append((shown, _network(item), item.startswith("!")))
 
     def _score(self, statement: _Statement, name: str, words: list[str]) -> None:
         """Of four scores, for four set-ups, the weakest counts. One in brackets is added to the last."""
@@ -252,7 +268,7 @@ class _Reader:
         return [("link", item if "." in item else f"*.{item}")]
 
     def _add_rule(self, name: str, statement: _Statement) -> list[str]:
-        """Return the names of the rules that it is made of."""
+        """Plan a rule, and return the names of the rules that it is made of."""
         formula = statement.value if statement.key == "meta" else name
         parts, signs = re.findall(r"\w+", formula), set(re.findall(r"[^\w\s()]+", formula))
         if not parts or signs not in (set(), {"&&"}, {"||"}):
