@@ -50,7 +50,7 @@ def _whose(function: Callable[..., None]) -> Callable[..., None]:
     for option in (
         click.option("--domain", help="With --admin or --helpdesk: for this domain's mail and users alone."),
         click.option("--name", help="With --admin or --helpdesk: the person, as the page's log calls them."),
-        click.option("--helpdesk", is_flag=True, help="Sees decisions but no message text; changes nothing."),
+        click.option("--helpdesk", is_flag=True, help="Sees decisions but no message text."),
         click.option("--admin", is_flag=True, help="Sees and changes everything."),
         click.argument("address", required=False),
     ):
@@ -67,10 +67,7 @@ def link(address: str | None, admin: bool, helpdesk: bool, name: str | None, dom
     config, now = current_config(), time.time()
     role, name = _holder(address, admin, name)
     name, domain = _owner(config, name) if role == "user" else name or _caller(), _domain_from(domain, role)
-    if domain and not is_local_domain(config, domain):
-        raise click.UsageError(
-            f"this site takes no mail for {domain}; check the spelling, or add it to milter.local_domains"
-        )
+    _check_domain(config, domain)
     with writing(config) as db, db.transaction():
         url = links.make_link(config, db, role, name, now, domain)
         _log(config, db, "made link", name, links.title_of(role, domain))
@@ -94,6 +91,8 @@ def revoke(
         return
     whose = links.EVERYONE if everyone else links.title_of(role, domain)
     _revoke(config, links.revoking(config, role, name, domain) if name else [whose], name or whose)
+    # It may have been ours until lately, so its links are revoked before the check.
+    _check_domain(config, domain, ". Any links for that name are now revoked")
     click.echo(f"Revoked the links of {name or ('the ' * (not everyone) + whose)}.")
 
 
@@ -143,6 +142,13 @@ def _domain_from(typed: str | None, role: links.Role) -> str:
     if role == "user":
         raise click.UsageError("--domain goes with --admin or --helpdesk")
     return name_from(f"@{typed.strip().removeprefix('@')}")[1:]
+
+
+def _check_domain(config: Config, domain: str, done: str = "") -> None:
+    if domain and not is_local_domain(config, domain):
+        raise click.UsageError(
+            f"this site takes no mail for {domain}; check its spelling and milter.local_domains{done}"
+        )
 
 
 def _caller() -> str:

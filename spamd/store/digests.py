@@ -58,26 +58,22 @@ def subscription_of(db: Database, user: str) -> Subscription:
 
 
 def set_frequency(db: Database, user: str, frequency: str) -> None:
-    db.execute(
-        """INSERT INTO digest_users ("user", frequency, last_digest) VALUES (%s, %s, 0)
-           ON CONFLICT ("user") DO UPDATE SET frequency = excluded.frequency""",
-        (user, frequency),
-    )
+    _set(db, user, Subscription(frequency=frequency), "frequency")
 
 
 def set_language(db: Database, user: str, language: str) -> None:
-    db.execute(
-        """INSERT INTO digest_users ("user", frequency, last_digest, language) VALUES (%s, 'daily', 0, %s)
-           ON CONFLICT ("user") DO UPDATE SET language = excluded.language""",
-        (user, language),
-    )
+    _set(db, user, Subscription(language=language), "language")
 
 
 def set_last_digest(db: Database, user: str, time: float) -> None:
+    _set(db, user, Subscription(last_digest=time), "last_digest")
+
+
+def _set(db: Database, user: str, new: Subscription, column: str) -> None:
     db.execute(
-        """INSERT INTO digest_users ("user", frequency, last_digest) VALUES (%s, 'daily', %s)
-           ON CONFLICT ("user") DO UPDATE SET last_digest = excluded.last_digest""",
-        (user, time),
+        f"""INSERT INTO digest_users ("user", frequency, last_digest, language) VALUES (%s, %s, %s, %s)
+            ON CONFLICT ("user") DO UPDATE SET {column} = excluded.{column}""",
+        (user, *new),
     )
 
 
@@ -131,7 +127,7 @@ def least_certain(db: Database, news: News, most: int) -> list[MessageRow]:
 def note_told(db: Database, news: News, readers: Collection[str], now: float) -> None:
     """Note that all who got the digest know of the news.
 
-    An address with one owner stays told when that owner comes to go by another name.
+    Note that the news was sent. An unshared address is noted without its owner, who may be renamed.
     """
     shared = "(SELECT shared FROM held_addresses a WHERE a.address = r.address)"
     whom = f"CASE WHEN {shared} = 1 THEN %(reader)s ELSE '' END"

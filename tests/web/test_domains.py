@@ -183,8 +183,8 @@ def test_links_are_made_and_revoked_by_domain(site, visit, admin):
         for each in (" @Example.ORG", "other.example")
     )
     assert ours.first.all(".who") == [f"dana admin of {OURS}"]
-    for typo in ("exmaple.org", ""):
-        refused = site.ctl("web", "link", "--admin", "--domain", typo, check=False)
+    for verb, typo in (("link", "exmaple.org"), ("link", ""), ("revoke", "exmaple.org")):
+        refused = site.ctl("web", verb, "--admin", "--domain", typo, check=False)
         assert refused.returncode and not refused.stdout and typo in refused.stderr
     site.ctl("web", "revoke", "--admin", "--domain", OURS)
     assert [each.get("/admin/log").status for each in (ours, theirs, admin)] == [403, 200, 200]
