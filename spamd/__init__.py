@@ -1,3 +1,3 @@
 """A spam filter that learns a mail server's own mail."""
 
-__version__ = "0.4.0"
+__version__ = "1.0.0"
