@@ -12,7 +12,7 @@ from spamd.errors import NoInputError
 from spamd.learning.labels import people
 from spamd.recipients import Directory
 from spamd.store.database import reading, writing
-from spamd.store.events import SOURCES, Batch, Reason, State, change_batches, list_batches
+from spamd.store.events import SOURCES, Batch, LabelState, Reason, change_batches, list_batches
 from spamd.text import counted, printable
 from spamd.users import SITE, user_name
 
@@ -131,7 +131,7 @@ def _require_filter(filters: dict[str, Any]) -> None:
 
 
 def _change(
-    filters: dict[str, Any], fits: Callable[[Batch], bool], wanted: str, state: State, done: str
+    filters: dict[str, Any], fits: Callable[[Batch], bool], wanted: str, state: LabelState, done: str
 ) -> None:
     """Give a new state to the chosen labels that fit. `wanted` says in words which those are."""
     if not (batches := list(filter(fits, _chosen(**filters)))):

@@ -63,12 +63,16 @@ _FEW_FILES = 3
 
 NO_TYPE = RealType("", "", b"")
 ZIP = RealType("zip", "application/zip", rb"PK\x03\x04")
-# The first that fits counts. Marks inside a file come first: a tar starts with whatever name it is given.
+# Archives come first, since a tar starts with whatever name its first file has.
 _REAL_TYPES = (
+    RealType("7z", "application/x-7z-compressed", rb"7z\xbc\xaf\x27\x1c", "7zip"),
+    RealType("rar", "application/vnd.rar", rb"Rar!\x1a\x07\x01", "rar5"),
+    RealType("rar", "application/vnd.rar", rb"Rar!\x1a\x07", "rar"),
+    RealType("cab", "application/vnd.ms-cab-compressed", rb"MSCF\0", "cab"),
+    RealType("lzh", "application/x-lzh-compressed", rb"..-lh.-", "lha"),
+    RealType("tar", "application/x-tar", rb".{257}ustar[\0 ]", "tar"),
     RealType("iso", "application/x-iso9660-image", rb".{32769}CD001", "iso9660"),
     RealType("iso", "application/x-iso9660-image", rb".{32769}BEA01"),
-    RealType("tar", "application/x-tar", rb".{257}ustar[\0 ]", "tar"),
-    RealType("lzh", "application/x-lzh-compressed", rb"..-lh.-", "lha"),
     RealType("exe", "application/x-msdownload", rb"MZ.{0,62}\0"),
     RealType("elf", "application/x-executable", rb"\x7fELF"),
     RealType("lnk", "application/x-ms-shortcut", rb"L\0\0\0\x01\x14\x02\0"),
@@ -77,10 +81,6 @@ _REAL_TYPES = (
     RealType("vhd", "application/x-vhd", rb"conectix"),
     RealType("vhdx", "application/x-vhdx", rb"vhdxfile"),
     ZIP,
-    RealType("7z", "application/x-7z-compressed", rb"7z\xbc\xaf\x27\x1c", "7zip"),
-    RealType("rar", "application/vnd.rar", rb"Rar!\x1a\x07\x01", "rar5"),
-    RealType("rar", "application/vnd.rar", rb"Rar!\x1a\x07", "rar"),
-    RealType("cab", "application/vnd.ms-cab-compressed", rb"MSCF\0", "cab"),
     RealType("gz", "application/gzip", rb"\x1f\x8b\x08", "gzip"),
     RealType("bz2", "application/x-bzip2", rb"BZh\d1AY", "bzip2"),
     RealType("xz", "application/x-xz", rb"\xfd7zXZ\0", "xz"),
@@ -95,14 +95,19 @@ _REAL_TYPES = (
     RealType("html", "text/html", rb"(?:\xef\xbb\xbf)?\s*<(?i:!doctype html|html|head|body|script)\b"),
     RealType("svg", "image/svg+xml", rb"(?:\xef\xbb\xbf)?\s*(?:<[?!][^>]*>\s*){0,5}<svg\b"),
 )
-_MARKS = re.compile(b"|".join(b"(%s)" % each.mark for each in _REAL_TYPES), re.DOTALL)
+_MARKS = [(re.compile(each.mark, re.DOTALL), each) for each in _REAL_TYPES]
 # A disk image has its mark last of all, after 32 KB.
 MARK_BYTES = 33_000
 
 
+def real_types(content: bytes) -> list[RealType]:
+    """Return every type whose mark the content has. A file can be made to be several at once."""
+    return [each for mark, each in _MARKS if mark.match(content, 0, MARK_BYTES)]
+
+
 def real_type(content: bytes) -> RealType:
-    found = _MARKS.match(content, 0, MARK_BYTES)
-    return _REAL_TYPES[found.lastindex - 1] if found and found.lastindex else NO_TYPE
+    """Return the type that the content is opened as."""
+    return next(iter(real_types(content)), NO_TYPE)
 
 
 def suffix_of(file_name: str) -> str:

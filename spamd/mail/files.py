@@ -24,6 +24,7 @@ from spamd.mail.file_types import (
     RealType,
     kind_of,
     real_type,
+    real_types,
     suffix_of,
 )
 from spamd.mail.headers import Headers, read_headers
@@ -101,10 +102,11 @@ class _FileWalk:
             yield from self._file(part.file_name, part.kind, content(max(self._bytes_left, 0) + 1))
 
     def _file(self, name: str, kind: Kind | None, content: bytes) -> Iterator[str]:
-        real = real_type(content)
-        if real is ZIP and _DOCUMENT.fullmatch(suffix_of(name)) and _DOCUMENT_MARK.search(content):
-            real = NO_TYPE
-        yield from _names(name, real)
+        types = real_types(content)
+        if types == [ZIP] and _DOCUMENT.fullmatch(suffix_of(name)) and _DOCUMENT_MARK.search(content):
+            types = []
+        yield from _names(name, *types)
+        real = types[0] if types else NO_TYPE
         if kind is Kind.ARCHIVE and real.suffix not in ARCHIVE_SUFFIXES and b"PK\x05\x06" in content:
             real = ZIP  # A zip is read from its end, so anything may come before it.
         self._bytes_left, self._files_left = self._bytes_left - len(content), self._files_left - 1
@@ -170,13 +172,13 @@ class _FileWalk:
         yield from self._file(name, kind, bytes(content))
 
 
-def _names(path: str, real: RealType = NO_TYPE) -> Iterator[str]:
+def _names(path: str, *types: RealType) -> Iterator[str]:
     # Windows drops final dots and spaces, and a run of spaces only pushes the suffix out of sight.
     name = " ".join(path.replace("\\", "/").replace("\0", " ").split()).rstrip(". /").rpartition("/")[2]
     if len(name) > _LONGEST_NAME:
         name = name[: _LONGEST_NAME // 2] + name[-_LONGEST_NAME // 2 :]
     if name:
         yield name
-    if real.suffix:
+    for real in types:
         yield f"{name.rpartition('.')[0] or name}.{real.suffix}"
         yield real.media_type

@@ -16,7 +16,7 @@ from spamd.users import SITE
 Label = Literal["ham", "spam", "forget"]
 Source = Literal["train", "learn", "imap", "folder", "quarantine"]
 # What the admin, or a run on the admin's behalf, has done about an event.
-State = Literal["counted", "accepted", "pending review", "undone"]
+LabelState = Literal["counted", "accepted", "pending review", "undone"]
 SOURCES: tuple[Source, ...] = get_args(Source)
 # What the published error rates take an event for: a person's label, or a place that is assumed right.
 Standing = Literal["labelled", "assumed"]
@@ -69,7 +69,7 @@ class LabelEvent(NamedTuple):
     immediate: bool = False  # It holds for its user's next such message, before any training.
     unread: bool = False
     run: int | None = None  # None until a training run has taken it in.
-    state: State = "counted"
+    state: LabelState = "counted"
     reason: str | None = None
     standing: Standing | None = None
     id: int = 0  # Rises with each event, whatever the clock says.
@@ -95,7 +95,7 @@ class Batch(NamedTuple):
     recorded: float
     source: Source
     user: str
-    state: State
+    state: LabelState
     reason: str | None
     ham: int
     spam: int
@@ -114,7 +114,7 @@ class Batch(NamedTuple):
 class EventState(NamedTuple):
     """All of an event that the admin's decision changes."""
 
-    state: State
+    state: LabelState
     run: int | None
     reason: str | None
     standing: Standing | None
@@ -217,7 +217,7 @@ def list_batches(db: Database) -> list[Batch]:
     return list(map(Batch._make, db.execute(query)))
 
 
-def change_batches(db: Database, batches: Collection[Batch], state: State) -> list[EventState]:
+def change_batches(db: Database, batches: Collection[Batch], state: LabelState) -> list[EventState]:
     """Give the batches' events this state, and return them as they were.
 
     Unless it is `undone`, the next run takes them as new.
@@ -231,7 +231,7 @@ def change_batches(db: Database, batches: Collection[Batch], state: State) -> li
     return before
 
 
-def restore_states(db: Database, events: Iterable[EventState], present: State) -> int:
+def restore_states(db: Database, events: Iterable[EventState], present: LabelState) -> int:
     """Put back those events that are still in the present state, and return how many they are."""
     query = "SELECT id FROM label_events WHERE state = %s"
     unchanged = {number for (number,) in db.execute(query, (present,))}

@@ -10,7 +10,7 @@ from werkzeug import Response
 
 from spamd.store import web
 from spamd.store.database import reading, writing
-from spamd.store.events import EventState, State, restore_states
+from spamd.store.events import EventState, LabelState, restore_states
 from spamd.store.lists import Kind
 from spamd.store.web import LogEntry
 from spamd.translation import _
@@ -26,7 +26,7 @@ from spamd.web.notices import Notice, collected, named
 # The list that an entry is on after each action.
 _LIST_AFTER = {"allowed": "allow", "blocked": "block", "unlisted": None}
 # The state that labels are in after each action.
-LABELS_AFTER: dict[str, State] = {
+LABELS_AFTER: dict[str, LabelState] = {
     "accepted labels": "accepted",
     "discarded labels": "undone",
     "restored labels": "counted",

@@ -170,6 +170,8 @@ ARCHIVES = {
     "a.tar.xz": lambda name: lzma.compress(archived("ustar", name)),
     "a.tar.zst": lambda name: zstandard.compress(archived("ustar", name)),
     "a.gz": gzipped,
+    "also-a-tar.rar": lambda name: rar5(name.encode()).ljust(257, b"\0") + b"ustar\0",
+    "also-an-image.rar": lambda name: rar5(name.encode()).ljust(32769, b"\0") + b"CD001",
     "really-rar.zip": lambda name: rar5(name.encode()),
     "really-zip.rar": zipped,
     "iso-inside.zip": lambda name: zipped("a.iso", content=archived("iso9660", name)),

@@ -135,6 +135,11 @@ def test_a_file_is_also_listed_by_its_real_type(content, name, media_type):
     assert {"application/pdf", media_type} <= set(listing.media_types)
 
 
+def test_a_file_of_two_types_is_listed_as_both():
+    listing = list_files(mail(part("a.txt", packed("ustar", {"MZ": b""}))))
+    assert sorted(listing.names) == ["MZ", "a.exe", "a.tar", "a.txt"]
+
+
 def test_a_document_is_no_zip_and_text_is_no_program():
     document = zipped({"[Content_Types].xml": b"<x/>", "word/media/logo.png": b""})
     listing = list_files(mail(part("a.docx", document), part("b.txt", b"MZ is a make of motorcycle.")))
