@@ -33,10 +33,10 @@ _ID = re.compile(r"(?:id=)?[0-9A-Za-z][0-9A-Za-z-]{5,}")
 @recipient_option
 @click.argument("target", metavar="PATH|ID")
 def command(words: int, recipients: tuple[str, ...], target: str) -> None:
-    """Show why mail gets its verdict: in plain words for each recipient, then the signals and thresholds.
+    """Show why a message got its verdict.
 
-    An ID is the one in X-Spam-Status, the log or a rejection, or the MTA's queue id. Words are shown only if
-    the message is in the quarantine, since no other mail's text is kept.
+    ID is the one in X-Spam-Status or the log, or the MTA's queue id. With an ID, the message's words are
+    shown only if it is in the quarantine.
     """
     config = current_config()
     if _ID.fullmatch(target) and not Path(target).exists():

@@ -82,7 +82,7 @@ def command(
     limit: int,
     as_json: bool,
 ) -> int:
-    """Say what was done with delivered, held and rejected mail, and why. The newest comes first."""
+    """Show what was done with mail, and why. The newest comes first."""
     config = current_config()
     logins = reports_for(config, sender) if sender else []
     for report in logins:

@@ -92,7 +92,7 @@ def command(
     user: str,
     root: Path,
 ) -> None:
-    """Find the mail server and the mailboxes, preview a first model, and put the filter in place.
+    """Connect the filter to your mail server and mailboxes.
 
     A new site only tags spam, or runs in shadow mode if another filter is found. An existing config is never
     changed, and the command is safe to repeat.

@@ -45,7 +45,7 @@ _WHY_UNSHARED: dict[str, str] = {
 @click.command("status")
 @click.option("--json", "as_json", is_flag=True, help="One JSON object, with the samples that /metrics has.")
 def command(as_json: bool) -> int:
-    """Say whether the filter is working, what it is worth, and what needs attention.
+    """Show how well the filter works, and what needs attention.
 
     The exit status is 69 if the daemon is down.
     """

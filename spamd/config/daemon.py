@@ -17,9 +17,7 @@ class MilterSection(Section, frozen=True):
     )
     socket_group: Annotated[
         str | None,
-        about(
-            "The group of a unix socket. Null leaves it alone, or as root takes `postfix` if there is one."
-        ),
+        about("The group of a unix socket. Default: `postfix` if started as root, else unchanged."),
     ] = None
     socket_access: Annotated[
         Literal["group", "everyone"],
@@ -27,7 +25,7 @@ class MilterSection(Section, frozen=True):
     ] = "group"
     workers: Annotated[
         Annotated[int, Meta(ge=1, le=256)] | None,
-        about("Scorer processes; null is one for each core, and at least two."),
+        about("Scorer processes. Default: one for each core, and at least two."),
     ] = None
     deadline_seconds: Annotated[
         float, Meta(gt=0, le=120), about("A message that has no score after this long is delivered unscored.")
@@ -37,7 +35,7 @@ class MilterSection(Section, frozen=True):
     ] = 20
     shadow: Annotated[
         bool,
-        about("Run beside another filter: take no action, delete nothing, write headers of our own prefix."),
+        about("Run beside another filter: take no action, and only add `X-Spamd-Milter-*` headers."),
     ] = False
     subject_tag: Annotated[
         str | None,

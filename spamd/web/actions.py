@@ -10,13 +10,13 @@ from werkzeug import Response
 from spamd.quarantine.display import prose
 from spamd.recipients import Directory
 from spamd.store.lists import Kind
-from spamd.text import printable
+from spamd.text import counted, printable
 from spamd.translation import _, ngettext
 from spamd.web import jobs, senders
 from spamd.web.access import config, viewer
 from spamd.web.batch import Batch, Result
 from spamd.web.journal import Journal
-from spamd.web.listing import MOST_SELECTED, back_to, counted, index
+from spamd.web.listing import MOST_SELECTED, back_to, index
 from spamd.web.message import sender_of
 from spamd.web.notices import Notice, collected, named
 

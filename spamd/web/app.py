@@ -23,11 +23,10 @@ from spamd.engine.reasons import meaning_of
 from spamd.errors import NoInputError, SpamdError, TemporaryError
 from spamd.quarantine import display
 from spamd.quarantine.links import RefusedLinkError
-from spamd.text import printable
+from spamd.text import counted, printable
 from spamd.translation import N_, _
 from spamd.web import access, jobs, languages, listing, message, notices, overview, signin, staff, user
 from spamd.web.link_mail import LinkMailer
-from spamd.web.listing import counted
 
 log = logging.getLogger("spamd.web")
 HEADERS = {

@@ -37,11 +37,6 @@ def index() -> Index:
     return Index(config(), LOCK_SECONDS)
 
 
-def counted(number: int, noun: str = "message") -> str:
-    """Return a number with its noun, for staff. Users' text needs `ngettext`."""
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def argument(name: str) -> str:
     return request.args.get(name, "").strip()[:320]
 

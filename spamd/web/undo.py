@@ -13,6 +13,7 @@ from spamd.store.database import reading, writing
 from spamd.store.events import EventState, LabelState, restore_states
 from spamd.store.lists import Kind
 from spamd.store.web import LogEntry
+from spamd.text import counted
 from spamd.translation import _
 from spamd.web import jobs, senders
 from spamd.web.access import LOCK_SECONDS, config, viewer
@@ -20,7 +21,7 @@ from spamd.web.actions import report
 from spamd.web.batch import Batch, Result
 from spamd.web.forecasts import foretell
 from spamd.web.journal import Journal, mark
-from spamd.web.listing import back_to, counted
+from spamd.web.listing import back_to
 from spamd.web.notices import Notice, collected, named
 
 # The list that an entry is on after each action.

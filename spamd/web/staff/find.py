@@ -10,8 +10,9 @@ from spamd.errors import UsageError
 from spamd.metrics.decision_log import Search, bare_id
 from spamd.metrics.heartbeat import outages
 from spamd.store.decisions import FAR_FUTURE
+from spamd.text import counted
 from spamd.web.access import config
-from spamd.web.listing import argument, counted
+from spamd.web.listing import argument
 from spamd.web.staff.blueprint import pages
 from spamd.web.staff.searching import found_for_viewer, note_search, recipient_asked, sender_asked
 

@@ -16,11 +16,12 @@ from spamd.store import web
 from spamd.store.database import Database, reading, writing
 from spamd.store.decisions import decisions_by_identity
 from spamd.store.events import Batch, change_batches, list_batches, newest_of
+from spamd.text import counted
 from spamd.users import user_name
 from spamd.web import listing
 from spamd.web.access import LOCK_SECONDS, config, viewer
 from spamd.web.journal import Journal
-from spamd.web.listing import argument, counted
+from spamd.web.listing import argument
 from spamd.web.notices import Notice
 from spamd.web.staff.blueprint import pages
 from spamd.web.undo import LABELS_AFTER
