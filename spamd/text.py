@@ -14,7 +14,7 @@ def printable(text: str, limit: int = 200) -> str:
 
 def counted(number: int, noun: str = "message") -> str:
     """Return a number with its noun, in English, which is the language of all that staff read."""
-    plural = f"{noun[:-1]}ies" if noun.endswith("y") else f"{noun}s"
+    plural = "copies" if noun == "copy" else f"{noun}s"
     return f"{number:,} {noun if number == 1 else plural}"
 
 
