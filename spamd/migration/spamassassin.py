@@ -83,6 +83,11 @@ def read(path: Path, plan: Plan) -> None:
     elif path.suffix == ".cf":
         for other in set(path.parent.glob("*.cf")) - {path}:
             plan.left_out[Line(other, 0)] = "it may change these scores; to read it too, name the folder"
+    # A user could otherwise have root read another's lists into their own.
+    if plan.user != SITE and (link := next(filter(Path.is_symlink, (path, path.parent)), None)):
+        raise NoInputError(
+            f"{link} is a symbolic link; if it is the user's own, import its target with --user"
+        )
     for statement in reader.statements(path):
         with plan.taking(statement.line):
             reader.take(statement)
@@ -133,6 +138,8 @@ class _Reader:
                 conditions += [None if last is None else not last] if key == "else" else []
             elif False in conditions:
                 self._plan.left_out[line] = "SpamAssassin skipped it too"
+            elif key == "include" and self._plan.user != SITE:
+                self._plan.left_out[line] = "if that file is the user's own, import it with --user"
             elif key == "include":
                 with self._plan.taking(line):
                     yield from self.statements(path.parent / value, all(conditions), (*above, real))

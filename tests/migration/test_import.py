@@ -7,7 +7,7 @@ import pytest
 
 from harness import samples
 from spamd.engine import Engine, Envelope
-from spamd.errors import DataError, UsageError
+from spamd.errors import DataError, NoInputError, UsageError
 from spamd.migration.relays import write_relays
 from spamd.policy.admin_rules import list_rules
 from spamd.policy.preferences import list_entries
@@ -247,6 +247,17 @@ def test_a_users_preferences_reach_that_user_alone(learner):
             learner.ctl("import", "spamassassin", path, "--apply")
     learner.ctl("import", "spamassassin", path, "--user", BOB, "--apply")
     assert entries(learner, "block", BOB) == {"a@b.example"}
+
+
+def test_a_user_cannot_have_anothers_lists_read_into_theirs(learner):
+    anns, bobs = (learner.folder / f"example.org/{name}/.spamassassin/user_prefs" for name in ("ann", "bob"))
+    written(learner.folder, {anns: f"include {bobs}", bobs: "whitelist_from friend@a.example"})
+    assert "--user" in reason(learner.ctl("import", "spamassassin", anns, "--apply"), "include")
+    anns.unlink()
+    anns.symlink_to(bobs)
+    with pytest.raises(NoInputError, match="symbolic link"):
+        learner.ctl("import", "spamassassin", anns.parent, "--apply")
+    assert list_entries(learner.config, None) == []
 
 
 def test_what_the_admin_has_decided_since_stays(learner):
