@@ -255,7 +255,7 @@ def bare_id(pasted: str) -> str:
     """Return the id in what was copied from a rejection, a header or the MTA's log."""
     if ours := _OUR_ID.search(pasted):
         return ours[1]
-    return _without_brackets(_NAME_OF_ID.sub("", pasted.strip())).rstrip(":)")
+    return _without_brackets(_NAME_OF_ID.sub("", pasted.strip())).rstrip(":)") or pasted.strip()
 
 
 def search(config: Config, wanted: Search) -> list[LoggedDecision]:

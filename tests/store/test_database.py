@@ -4,15 +4,20 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing
+from datetime import date
 from pathlib import Path
 
 import pytest
 
 from harness import CHECKOUT, samples
+from spamd.admin.helpdesk import trace
 from spamd.errors import DataError, TemporaryError
 from spamd.store.database import FORMAT_VERSION, database_path, reading, writing
+from spamd.store.decisions import FAR_FUTURE, outcomes_by_day
+from spamd.store.digests import subscription_of
 from spamd.store.events import Authority, all_events
 from spamd.store.history import key_of
+from spamd.store.outages import outages_between
 from spamd.store.runs import last_run
 from spamd.training.examples import stored_mail
 from tests.learning.learner import newsletter
@@ -72,6 +77,21 @@ def test_the_labels_of_format_5_keep_their_meaning(learner):
         True,
         False,
     ]
+
+
+def test_format_9_keeps_what_became_of_mail(learner):
+    learner.site.state_dir.mkdir()
+    with closing(sqlite3.connect(database_path(learner.site.state_dir))) as db:
+        db.executescript(SAMPLE.with_name("format-9.sql").read_text())
+    recipients = trace(learner.config, "5B3C").mail.recipients
+    assert [(each.state, each.entry, each.entry_domain) for each in recipients] == [
+        ("confirmed", "*.net", "@example.org"),
+        ("gone", "*.net", "@example.org"),
+    ]
+    with reading(learner.site.state_dir) as db:
+        assert list(outcomes_by_day(db, date.min, "example.org").values()) == [{"quarantine": 2}]
+        assert [each.host for each in outages_between(db, 0, FAR_FUTURE)] == ["mx1"]
+        assert subscription_of(db, "alice@example.org").language == "de"
 
 
 @pytest.mark.parametrize("opened", [reading, writing])

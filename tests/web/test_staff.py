@@ -108,6 +108,7 @@ def test_find_and_explain_cover_delivered_and_held_mail(helpdesk, hold, decide):
         assert f"{BOB} Delivered This message was delivered as normal mail." in page.text
     assert "Its spam score is -3.0" in page.text
     assert f"{ALICE} Held This message was held" in helpdesk.get("/admin/find", id=held).text
+    assert found(id="<>") == found(id="id=") == []
     local = decide("accept", -3.0, noon(1), message_id="<20300101.local>").hex()
     assert found(id="20300101.local") == found(id="<20300101.local>") == [local]
     assert "is not a date" in helpdesk.get("/admin/find", since="soon").text
