@@ -2,6 +2,7 @@
 
 from spamd.metrics.figures import Figures
 from spamd.store.runs import Progress
+from spamd.text import counted
 
 
 def learning_progress(figures: Figures) -> list[str]:
@@ -29,15 +30,12 @@ def _about_users(progress: Progress, has_model: bool) -> list[str]:
         ]
     if not users:
         return []
+    everyone = counted(users, "user")
     if 3 * sorters >= users:
-        return [f"{sorters:,} of {_users(users)} move the spam that gets through to Junk, which is enough."]
+        return [f"{sorters:,} of {everyone} move the spam that gets through to Junk, which is enough."]
     if reporters:
-        fact = f"{'Only ' * (2 * reporters < users)}{reporters:,} of {_users(users)} "
+        fact = f"{'Only ' * (2 * reporters < users)}{reporters:,} of {everyone} "
         fact += f"{'has' if reporters == 1 else 'have'} ever used Junk, {sorters:,} of them as a habit."
     else:
         fact = "No user has ever used Junk, so the filter cannot learn what it misses."
     return [fact, "What would help most: ask your users to move spam to Junk, and not to delete it."]
-
-
-def _users(count: int) -> str:
-    return f"{count:,} {'user' if count == 1 else 'users'}"

@@ -11,5 +11,5 @@ def test_a_user_is_not_shown_it_and_staff_are_told_why(alice, visit, link, hold)
     admin = visit(link("admin", "admin"))
     assert "Held by a rule" in admin.get("/admin/mail", to=ALICE).text
     page = admin.get(f"/admin/mail/{ruled}").text
-    assert "It matches the rule parcel." in page
-    assert "reads much like" not in page
+    assert "It matches your mail administrator's rule parcel." in page
+    assert "like spam" not in page

@@ -157,7 +157,7 @@ def check_release_port(site: Subject) -> Iterator[Finding]:
 
 
 def _check_release_greeting(site: Subject) -> Iterator[Finding]:
-    """Postfix's master keeps the port open even if its smtpd cannot start."""
+    """Wait for a greeting, since Postfix's master keeps the port open even if its smtpd cannot start."""
     try:
         with closing(_session(*host_and_port(site.config.quarantine.smtp))) as smtp:
             smtp.quit()
@@ -237,7 +237,7 @@ def _session(host: str, port: int) -> smtplib.SMTP:
 
 
 def _connections_to(where: SocketAddress) -> set[str]:
-    """The kernel's names for the connections that are open to a listener."""
+    """Return the kernel's names for the connections that are open to a listener."""
     if where.path:
         rows = [line.split(maxsplit=7) for line in _kernel_table("unix")]
         return {row[6] for row in rows if row[7:] == [where.path]}

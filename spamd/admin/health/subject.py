@@ -65,6 +65,6 @@ class Subject:
         )
 
     def _usable_version(self) -> str | None:
-        """The model is loaded, since a damaged one may still have a good manifest."""
+        """Load the active model and return its version. A damaged one may still have a good manifest."""
         model = ModelFolder(self.config.state_dir).load_active()
         return model.manifest.version if model else None
