@@ -1,6 +1,9 @@
 """The lines of the page on Exim and spamc, on Debian's own programs."""
 
+import re
+import socketserver
 import subprocess
+import threading
 
 import pytest
 import yaml
@@ -37,7 +40,7 @@ def shared_rig(trained_state, as_root):
         site.configure(dns={"resolvers": [dns.address]})
         site.configure(**yaml.safe_load(at(site, shown_block("exim", "spamc:").text)))
         site.configure(**yaml.safe_load(shown_block("exim", "policy:").text))
-        settings = at(site, shown_block("exim", "spamd_address").text)
+        settings = at(site, shown_block("exim", "spamd_address = /").text)
         with Daemon(site) as daemon, Exim(site.folder, settings, shown_block("exim", "accept").text) as exim:
             yield Rig(site, daemon, exim)
 
@@ -102,11 +105,28 @@ def test_our_own_users_mail_is_left_alone(rig, who):
     assert b"X-Spam" not in rig.deliver(samples.gtube(), **who)
 
 
-def test_in_shadow_mode_nothing_is_refused_or_flagged(rig):
+class OldFilter(socketserver.StreamRequestHandler):
+    def handle(self):
+        self.rfile.read()
+        self.wfile.write(b"SPAMD/1.1 0 EX_OK\r\nSpam: False ; 1.5 / 5.0\r\n\r\nIts report\r\n")
+
+
+def test_beside_another_filter_nothing_is_refused_or_flagged(rig):
     rig.reload(milter={"shadow": True})
-    copy = rig.deliver(samples.gtube())
-    assert b"X-Spam-" not in copy
-    assert headers_of(copy)["X-Spamd-Milter-Action"] == "reject"
+    folder = rig.site.folder / "beside"
+    address = at(rig.site, shown_block("exim", "spamd_address = $").text)
+    settings = f"{address}CHECK_DATA_LOCAL_ACL_FILE = CONFDIR/spamd.acl"
+    ours = re.sub(".*remove_header.*", shown("exim", "warn set"), shown_block("exim", "accept").text)
+    theirs = "warn spam = nobody:true\n add_header = X-Spam-Score: $spam_score\n"
+    with (
+        Exim(folder, settings.replace("127.0.0.1 783", f"{folder}/old.sock"), theirs + ours) as exim,
+        socketserver.UnixStreamServer(f"{folder}/old.sock", OldFilter) as old_filter,
+    ):
+        (folder / "old.sock").chmod(0o666)
+        threading.Thread(target=old_filter.handle_request, daemon=True).start()
+        headers = headers_of(rig._replace(mta=exim).deliver(samples.gtube()))
+    assert (headers["X-Spam-Score"], headers["X-Spam-Flag"]) == ("1.5", None)
+    assert headers["X-Spamd-Milter-Action"] == "reject"
 
 
 def test_with_the_daemon_away_mail_is_delivered_even_after_a_refusal_in_the_same_session(rig):
