@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from spamd.config.fields import Section, about
-from spamd.config.sockets import SocketAddress, networks_from, parse_listen, parse_socket
+from spamd.config.sockets import SocketAddress, is_loopback, networks_from, parse_listen, parse_socket
 
 _LONGEST_TAG = 40
 
@@ -77,7 +77,7 @@ class SpamcSection(Section, frozen=True):
 
     def __post_init__(self) -> None:
         where = self.address()
-        if not self.networks() and where and not where.is_local:
+        if not self.networks() and where and not (where.path or is_loopback(where.host)):
             raise ValueError(
                 f"listen: other machines could reach {self.listen}; list those that may under "
                 f"spamc.clients, or listen on 127.0.0.1:{where.port}"

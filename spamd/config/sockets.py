@@ -4,7 +4,6 @@ import os
 import re
 import socket
 from collections.abc import Iterable
-from contextlib import suppress
 from ipaddress import IPv4Network, IPv6Network, ip_address, ip_network
 from typing import NamedTuple
 
@@ -25,13 +24,6 @@ class SocketAddress(NamedTuple):
         return self.path or (self.host, self.port)
 
     @property
-    def is_local(self) -> bool:
-        """Whether only this machine can reach it."""
-        with suppress(ValueError):
-            return ip_address(self.host).is_loopback
-        return bool(self.path) or self.host == "localhost"
-
-    @property
     def for_postfix(self) -> str:
         host = f"[{self.host}]" if ":" in self.host else self.host
         return f"unix:{self.path}" if self.path else f"inet:{host}:{self.port}"
@@ -40,6 +32,13 @@ class SocketAddress(NamedTuple):
     def for_sendmail(self) -> str:
         kind = "inet6" if self.family == socket.AF_INET6 else "inet"
         return f"unix:{self.path}" if self.path else f"{kind}:{self.port}@{self.host}"
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"
 
 
 def parse_socket(text: str) -> SocketAddress:

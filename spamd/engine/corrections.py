@@ -76,7 +76,10 @@ def may_be_the_original(spam: Message, other: Message, is_contact: bool) -> bool
 
 
 def _report_covers(reported: Message, message: Message, is_contact: bool) -> bool:
-    """From can be forged, so a report condemns neither a contact nor the sender whom a forger posed as."""
+    """Tell whether a spam label applies to this message.
+
+    From can be forged, so the label covers neither a contact nor the sender whom a forger posed as.
+    """
     is_proven, was = message.evidence.from_authenticated, reported.evidence
     if is_proven and (was.from_unauthenticated or was.shows_forgery):
         return False
@@ -88,7 +91,7 @@ def _report_covers(reported: Message, message: Message, is_contact: bool) -> boo
 
 
 def _rescue_covers(rescued: Message, message: Message) -> bool:
-    """Phishing copies real mail, all but its proof and its links."""
+    """Tell whether a ham label applies to this message. A phish copies all but the proof and the links."""
     is_same_sender = message.keys.sender == rescued.keys.sender != NO_KEY
     if is_same_sender and message.evidence.from_authenticated and rescued.evidence.from_authenticated:
         return True

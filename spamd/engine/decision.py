@@ -20,7 +20,7 @@ class Envelope(NamedTuple):
 
 
 class Outcome(Struct, frozen=True, array_like=True):
-    """For one recipient. Stored in this order."""
+    """The result for one recipient. It is stored with its fields in this order."""
 
     recipient: str
     action: Action
@@ -36,7 +36,7 @@ class Outcome(Struct, frozen=True, array_like=True):
 
 
 class Decision(Struct, frozen=True, omit_defaults=True):
-    """The figures are those of the mildest outcome. Stored, so new fields need defaults."""
+    """A message's result, with the mildest outcome's figures. It is stored, so new fields need defaults."""
 
     verdict: Literal["ham", "spam", "unscored"]
     action: Action
@@ -61,12 +61,12 @@ class Decision(Struct, frozen=True, omit_defaults=True):
 
     @property
     def rules(self) -> list[str]:
-        """The names of the admin's rules that decided it for any recipient."""
+        """Return the names of the admin's rules that decided it for any recipient."""
         reasons = [reason for outcome in self.outcomes for reason in outcome.reasons]
         return list(dict.fromkeys(rules_named(reasons or self.reasons)))
 
     def for_outcome(self, outcome: Outcome) -> "Decision":
-        """As it reads for one recipient."""
+        """Return the decision with one recipient's action, figures and reasons."""
         is_spam, log_odds = outcome.action is not Action.ACCEPT, outcome.log_odds
         return replace(
             self,

@@ -12,7 +12,7 @@ from typing import BinaryIO, NamedTuple
 from spamd.config import Config
 from spamd.config.fields import DAY
 from spamd.engine.decision import Decision, Envelope, Outcome
-from spamd.engine.lookups import Lookups, Recalled
+from spamd.engine.lookups import Lookups, MessageContext
 from spamd.features import ParsedMessage, extract, extract_all
 from spamd.model import Model, Score, shipped_model
 from spamd.model.folder import ModelFolder
@@ -28,7 +28,7 @@ _NO_ENVELOPE = Envelope()
 class Scored(NamedTuple):
     """What holds for all recipients."""
 
-    recalled: Recalled
+    context: MessageContext
     score: Score
     demands_tag: bool
 
@@ -36,7 +36,7 @@ class Scored(NamedTuple):
 class Engine:
     @classmethod
     def from_state(cls, config: Config) -> "Engine":
-        """With the site's active model."""
+        """Return an engine with the site's active model."""
         return cls(config, ModelFolder(config.state_dir).load_active())
 
     def __init__(
@@ -46,7 +46,7 @@ class Engine:
         on_fault: Callable[[str], None] | None = None,
         clock: Callable[[], float] = time.time,
     ) -> None:
-        """An unreadable database raises; with `on_fault` it is told there, and spam is only tagged."""
+        """An unreadable database raises an error. With `on_fault` it is reported, and spam is only tagged."""
         self.config = config
         self.model = model
         # Until the site has a model of its own, the shipped weights score its mail.
@@ -64,7 +64,7 @@ class Engine:
         return self._decision(self._score(self.lookups.of(parsed, envelope)), envelope)
 
     def decide_all(self, messages: Iterable[bytes], envelope: Envelope = _NO_ENVELOPE) -> list[Decision]:
-        """As `decide` for each, but faster: one step at a time for all keeps the CPU's caches warm."""
+        """Return each message's decision. Taking one step at a time for all keeps the CPU's caches warm."""
         parsed = extract_all(messages, with_content=self.lookups.has_rules())
         scores = list(map(self._score, self.lookups.of_all(parsed, envelope)))
         return [self._decision(scored, envelope) for scored in scores]
@@ -73,14 +73,14 @@ class Engine:
         self.lookups.close()
 
     def _decision(self, scored: Scored, envelope: Envelope) -> Decision:
-        recalled, score, _ = scored
+        context, score, _ = scored
         # The owners of a shared address get one copy, so the mildest of their outcomes is that address's.
         outcomes = [
             min((self._outcome(scored, to, owner) for owner in self.lookups.owners(to)), key=_harshness)
             for to in envelope.recipients or ("",)
         ]
         mildest_outcome = min(outcomes, key=_harshness)
-        signals = dict.fromkeys(recalled.evidence.signals, 0.0) | score.signals
+        signals = dict.fromkeys(context.evidence.signals, 0.0) | score.signals
         terms = terms_of(self.scorer.manifest.formula, score)
         return Decision(
             "unscored",
@@ -92,25 +92,25 @@ class Engine:
             guarded=any(reason.startswith("GUARD_") for reason in mildest_outcome.reasons),
             outcomes=tuple(outcomes) if envelope.recipients else (),
             signals={name.upper(): round(weight, 3) for name, weight in signals.items()},
-            evidence=recalled.evidence,
+            evidence=context.evidence,
             shared_log_odds=score.log_odds,
             terms={name: round(weight, 3) for name, weight in terms.items()},
         ).for_outcome(mildest_outcome)
 
-    def _score(self, recalled: Recalled) -> Scored:
-        features, history, evidence = recalled.parsed.features, recalled.history, recalled.evidence
+    def _score(self, context: MessageContext) -> Scored:
+        features, history, evidence = context.parsed.features, context.history, context.evidence
         score = self.scorer.score(features, history, evidence)
-        return Scored(recalled, score, demands_tag(score.signals, recalled.is_contact))
+        return Scored(context, score, demands_tag(score.signals, context.is_contact))
 
     def _outcome(self, scored: Scored, recipient: str, user: str) -> Outcome:
-        recalled, score, _ = scored
-        rules = self.lookups.rulebook.rules_for(recalled.matches, recipient, user)
+        context, score, _ = scored
+        rules = self.lookups.rulebook.rules_for(context.matches, recipient, user)
         ruling = rule(
             self.config,
             rules,
             score.log_odds,
-            self.lookups.correction(recalled, user),
-            recalled.parsed.features.gtube,
+            self.lookups.correction(context, user),
+            context.parsed.features.gtube,
             has_model=self.model is not None,
             must_tag=scored.demands_tag,
         )
@@ -122,7 +122,7 @@ class Engine:
             reasons += (score.doubt,)
         if score.excerpt is not None and action is not Action.ACCEPT:
             reasons += ("EXCERPT",)
-        if (verdict := recalled.verdicts.get(recipient)) and rules.listed != "unfiltered":
+        if (verdict := context.verdicts.get(recipient)) and rules.listed != "unfiltered":
             action, reasons = self._overruled(verdict, action, reasons)
         if self.lookups.is_faulty:
             reasons += ("NO_HISTORY",)
@@ -153,13 +153,13 @@ class Engine:
     def _capped(
         self, ruling: Ruling, rules: UserRules, scored: Scored, recipient: str
     ) -> tuple[Action, tuple[str, ...]]:
-        """The action, as far as the site allows it and the evidence bears it, and the guard's reason."""
+        """Return the action that the site allows and the evidence supports, and the guard's reason."""
         if ruling.action is Action.ACCEPT:
             return ruling.action, ()
         action = mildest(ruling.action, Action(self.config.policy.harshest_action))
         if action.severity <= Action.TAG.severity:
             return action, ()
-        if scored.recalled.evidence.resolver_failed:
+        if scored.context.evidence.resolver_failed:
             return Action.TAG, ("NO_DNS",)
         if self.lookups.is_faulty:
             # What we cannot read may be a user's word that such mail is real.
@@ -179,15 +179,15 @@ class Engine:
             return Action.TAG, ("GUARD_STALE",)
         if is_unblemished(scored.score.signals):
             return Action.TAG, ("GUARD_ESTABLISHED",)
-        borne_out = mildest(action, harshest(self._earned(rules, scored.score.tested), Action.TAG))
-        if borne_out is not Action.TAG and self.lookups.rulebook.awaits_owner(recipient):
+        corroborated = mildest(action, harshest(self._earned(rules, scored.score.tested), Action.TAG))
+        if corroborated is not Action.TAG and self.lookups.rulebook.awaits_owner(recipient):
             return Action.TAG, ("OWNER_UNKNOWN",)
-        return borne_out, () if borne_out is action else ("GUARD_IN_PART",)
+        return corroborated, () if corroborated is action else ("GUARD_IN_PART",)
 
     def _earned(self, rules: UserRules, log_odds: float) -> Action:
         return action_for(log_odds, self.config.profiles.named(rules.profile))
 
 
 def _harshness(outcome: Outcome) -> tuple[int, bool, float]:
-    """Mail that one's own list holds is left out of the digest, so it is the harsher."""
+    """Return a key that sorts the mildest first. What one's own list holds is in no digest, so is harsher."""
     return outcome.action.severity, "OWN_LIST" in outcome.reasons, -outcome.required

@@ -44,7 +44,7 @@ _NOTHING: tuple[object, set[int]] = (None, set())
 Answer = TypeVar("Answer")
 
 
-class Recalled(NamedTuple):
+class MessageContext(NamedTuple):
     parsed: ParsedMessage  # As it is scored: without its quotation, if that is our own mail.
     keys: Keys
     evidence: Evidence
@@ -76,11 +76,11 @@ class Lookups:
         self._resting_until = 0.0
         self.is_faulty = False  # Some questions about the latest messages went unanswered.
 
-    def of(self, parsed: ParsedMessage, envelope: Envelope) -> Recalled:
+    def of(self, parsed: ParsedMessage, envelope: Envelope) -> MessageContext:
         return self.of_all([parsed], envelope)[0]
 
-    def of_all(self, messages: Sequence[ParsedMessage], envelope: Envelope) -> list[Recalled]:
-        """One look at the site's outgoing mail serves them all."""
+    def of_all(self, messages: Sequence[ParsedMessage], envelope: Envelope) -> list[MessageContext]:
+        """Return each message's context. One query of the site's outgoing mail serves them all."""
         if self.is_faulty:
             self._stamp, self.is_faulty = object(), False  # Or its stand-in answers would be kept.
         evidence = [envelope.evidence or evidence_from_trace(each.headers, self._config) for each in messages]
@@ -89,9 +89,9 @@ class Lookups:
         stamp, sent = self._ask(lambda db: (db.stamp(), among_sent(db, wanted)), _NOTHING)
         if stamp != self._stamp or len(self._corrections) > _MOST_REMEMBERED:
             self._stamp, self._corrections = stamp, {}
-        return list(map(partial(self._recalled, envelope, sent, self._popular()), messages, evidence, keys))
+        return list(map(partial(self._context, envelope, sent, self._popular()), messages, evidence, keys))
 
-    def _recalled(
+    def _context(
         self,
         envelope: Envelope,
         sent: set[int],
@@ -99,7 +99,7 @@ class Lookups:
         parsed: ParsedMessage,
         evidence: Evidence,
         keys: Keys,
-    ) -> Recalled:
+    ) -> MessageContext:
         sender = envelope.sender
         if envelope.evidence is None:
             sender = sender or parsed.headers.get("return-path").strip("<> ")
@@ -118,7 +118,7 @@ class Lookups:
             recipients, base_of = envelope.recipients or ("",), self._directory.without_extension
             is_allowed = partial(self._is_allowed, matches)
             verdicts = rules.verdicts(parsed, origin, recipients, base_of, self._clock(), is_allowed)
-        return Recalled(
+        return MessageContext(
             bounce or parsed, keys, evidence, history, matches, is_contact, bool(bounce), verdicts
         )
 
@@ -136,9 +136,9 @@ class Lookups:
     def owners(self, recipient: str) -> tuple[str, ...]:
         return self._directory.owners(recipient) if recipient else (SITE,)
 
-    def correction(self, recalled: Recalled, user: str) -> Literal["ham", "spam"] | None:
+    def correction(self, context: MessageContext, user: str) -> Literal["ham", "spam"] | None:
         """Return this user's latest label on a message like this one, or else the admin's."""
-        if recalled.is_our_bounce:
+        if context.is_our_bounce:
             # Backscatter looks just like it.
             return None
         for whose in (self._directory.names(user), (SITE,)) if user else [(SITE,)]:
@@ -146,8 +146,8 @@ class Lookups:
                 stored = self._ask(partial(recent_corrections, names=whose), list[StoredCorrection]())
                 self._corrections[whose] = list(map(Correction.of, stored))
             if corrections := self._corrections[whose]:
-                message = Message(recalled.keys, recalled.evidence, recalled.parsed.features.sketch)
-                if label := corrected_label(corrections, message, recalled.is_contact, whose == (SITE,)):
+                message = Message(context.keys, context.evidence, context.parsed.features.sketch)
+                if label := corrected_label(corrections, message, context.is_contact, whose == (SITE,)):
                     return label
         return None
 

@@ -75,7 +75,7 @@ def keys_of(parsed: ParsedMessage) -> Keys:
 
 
 def sent_keys(keys: Keys) -> list[int]:
-    """Those to look for among the keys of our outgoing mail."""
+    """Return the keys to look for among those of our outgoing mail."""
     ours = map(as_author, (keys.sender, keys.addressee, keys.bounced_to))
     return [
         key
@@ -85,7 +85,7 @@ def sent_keys(keys: Keys) -> list[int]:
 
 
 def marked_keys(keys: Keys, evidence: Evidence) -> set[int]:
-    """Those whose reputation this message's label bears on."""
+    """Return the keys whose reputation this message's label changes."""
     if _was_passed_on(evidence):
         # Its signer may have had no part in sending it here.
         return {*keys.links, keys.sender, keys.addressee ^ _FORWARDS} - {NO_KEY, _FORWARDS}
@@ -106,7 +106,7 @@ def history_of(
     known: Callable[[int], int],
     popular: PopularDomains | None = None,
 ) -> History:
-    """`popular` is the site's table of widely used domains; the shipped one if there is none."""
+    """Return what is known of the message's names. `popular` defaults to the shipped table of domains."""
     popular = popular or shipped_table()
     domain = registered_domain(evidence.from_domain)
     site = _link_keys[domain] or keys.site
@@ -167,12 +167,12 @@ def _was_passed_on(evidence: Evidence) -> bool:
 
 
 def about_our_mail(parsed: ParsedMessage, sent: Container[int]) -> ParsedMessage | None:
-    """A bounce or an automatic reply without what it quotes, if that is mail which we sent."""
+    """Return a bounce or automatic reply without its quotation, if it quotes mail that we sent."""
     return parsed.without_quotation if any(key_of("message", each) in sent for each in parsed.about) else None
 
 
 def forgery_keys(parsed: ParsedMessage, evidence: Evidence) -> list[int]:
-    """Those of our outgoing mail that bear on a forgery: the message, its author, and who passed it on."""
+    """Return the keys of outgoing mail that bear on a forgery: the message, its author and its relays."""
     if not evidence.shows_forgery:
         return []
     envelope = evidence.envelope_domain if "spf_pass" in evidence.signals else ""
@@ -185,7 +185,7 @@ def forgery_keys(parsed: ParsedMessage, evidence: Evidence) -> list[int]:
 
 
 def reconciled(evidence: Evidence, parsed: ParsedMessage, sent: Container[int]) -> Evidence:
-    """Signs of forgery, in the light of what we have sent.
+    """Return the evidence with its signs of forgery corrected by what we have sent.
 
     Bounces of our mail are seldom signed, and our own mail comes back changed from lists. But a user who
     sends through us has not posted to a list that none of us has written to.
@@ -209,7 +209,7 @@ def reputation_tables(reputations: Mapping[int, int]) -> Tables:
 
 
 class Reputations:
-    """Those that belong to one model."""
+    """One model's reputations. Called with a key, it returns that key's bits."""
 
     def __init__(self, tables: Tables) -> None:
         # A memoryview gives Python's own numbers, several times faster than numpy for a single one.

@@ -86,7 +86,7 @@ class LearnServer:
     def _answer(self, connection: socket.socket, caller: int) -> Receipt:
         try:
             request, raw = _receive(connection)
-            return Receipt(self._record(request, raw, speaker(self.config, caller, request.user)))
+            return Receipt(self._record(request, raw, permitted_user(self.config, caller, request.user)))
         except _BadRequestError as error:
             return Receipt(error=str(error), exit_status=error.exit_status)
         except Exception as error:
@@ -110,7 +110,7 @@ class _BadRequestError(DataError):
     pass
 
 
-def speaker(config: Config, uid: int, claimed: str) -> str:
+def permitted_user(config: Config, uid: int, claimed: str) -> str:
     """Return the user whom a label is recorded under. Raise if this account may not speak for them."""
     claimed = user_name(claimed)
     if uid in (0, os.geteuid()):

@@ -51,7 +51,7 @@ def _most_deletions(mail: Transaction) -> int:
 
 
 def is_flooded(mail: Transaction) -> bool:
-    """Whether it has too many copies of our headers for the MTA to delete."""
+    """Tell whether the message has too many copies of our headers for the MTA to delete."""
     return any(len(indexes) > _most_deletions(mail) for indexes in mail.forged.values())
 
 
@@ -93,13 +93,16 @@ def _spaced(mail: Transaction, value: str) -> str:
 
 
 def figures(decision: Decision) -> tuple[str, str]:
-    """Score and probability. Rules that read a score expect a number, so unscored mail has zero."""
+    """Return the score and the probability as text. An unscored message has a score of zero.
+
+    Delivery rules that read the score expect a number.
+    """
     probability = "none" if decision.probability is None else f"{decision.probability:.6f}"
     return f"{decision.log_odds or 0:.3f}", probability
 
 
 def verdict_headers(decision: Decision, message_id: str, *, own_prefix: bool) -> list[Header]:
-    """SpamAssassin's names, or ones that no delivery rule acts on."""
+    """Return our headers, under SpamAssassin's names or under ones that no delivery rule acts on."""
     prefix = OWN_PREFIX if own_prefix else VERDICT_PREFIX
     is_spam = decision.action is not Action.ACCEPT
     score, probability = figures(decision)

@@ -30,7 +30,7 @@ _LONGEST_LINE = 2000
 
 
 class Addressed(msgspec.Struct, tag=True, array_like=True):
-    """Told before the message comes, so that the MTA's tables can be asked about its recipients."""
+    """The recipients are sent ahead of the message, so that the MTA's tables can be asked in time."""
 
     recipients: list[str]
 
@@ -65,7 +65,7 @@ _unpack = msgspec.msgpack.Decoder(Event).decode
 
 
 def _line(event: Event) -> bytes:
-    """Not JSON, which has no infinity: that is the threshold of a profile that never tags."""
+    """Encode an event. JSON lacks infinity, which is the threshold of a profile that never tags."""
     return b2a_base64(_pack(event))
 
 
@@ -80,7 +80,7 @@ def log(line: str) -> None:
 
 
 def describe(error: BaseException) -> str:
-    """An expected failure explains itself; a bug also needs its kind and place."""
+    """Return an error's text for the log. That of a bug also names its type and place."""
     if isinstance(error, SpamdError | OSError):
         return str(error)
     place, frame = "", error.__traceback__
@@ -114,7 +114,7 @@ class Events:
         self.send(Fault(cause))
 
     def receive(self) -> list[Event]:
-        """All that is waiting. A line that a full pipe or a crash cut short is skipped."""
+        """Return the waiting events. A line that a full pipe or a crash cut short is skipped."""
         with suppress(BlockingIOError):
             self._unfinished += os.read(self.readable, _bytes_in(self.readable))
         *lines, self._unfinished = self._unfinished.split(b"\n")

@@ -44,19 +44,19 @@ class Filter:
             self.screening.events.send(Addressed([to.text for to in mail.recipients]))
 
     def headers_ended(self, mail: Transaction) -> None:
-        if not mail.has_claim:
+        if not mail.has_token:
             local = (to.text for to in mail.recipients if self._trust.is_local(to, mail))
             self.screening.check_headers(mail, local)
 
     def conclude(self, context: Context, mail: Transaction) -> int:
-        """The reply for the MTA."""
+        """Return the reply to the end of the message."""
         try:
             mail.spool.finish()
             whole = True
         except OSError as error:
             self.screening.fault("spool", mail, str(error))
             whole = False
-        if whole and mail.has_claim and self._let_release_through(context, mail):
+        if whole and mail.has_token and self._let_release_through(context, mail):
             return CONTINUE
         if self._trust.is_outgoing(mail):
             return self._outgoing.conclude(
@@ -75,7 +75,7 @@ class Filter:
         return reply
 
     def _let_release_through(self, context: Context, mail: Transaction) -> bool:
-        """Whether it is the site's own quarantine that sends this."""
+        """Tell whether our own quarantine has released this message. If so, delete its token."""
         leftovers = redeem_token(self.config, mail.addresses, mail.spool.reader(), mail.whole_head)
         # The next host may be one of ours, and needs the token.
         goes_on = may_have_several_hosts(self.config) and not all(
@@ -88,13 +88,13 @@ class Filter:
             self.screening.events.send(Released())
             log(f"{mail.queue_id}: released {mail.parties}")
         else:
-            # A false claim must not spare a message the checks that a release skips.
-            mail.has_claim = False
+            # A false token must not spare a message the checks that a release skips.
+            mail.has_token = False
             self.headers_ended(mail)
         return bool(leftovers)
 
     def _act(self, context: Context, mail: Transaction, answer: Answer) -> tuple[Decision, int]:
-        """The decision as it was carried out, and the reply."""
+        """Carry out the decision. Return it as it was carried out, and the reply."""
         decision = answer.decision
         if decision.action is Action.QUARANTINE and self.config.quarantine.use_hold_queue:
             context.quarantine(f"spam (id={mail.id})")
@@ -159,7 +159,7 @@ class Filter:
         held_for: list[Recipient],
         copied_for: list[list[Recipient]],
     ) -> None:
-        """On disk and synced, or not at all. Each group of `copied_for` shares a copy."""
+        """Write the message to disk and sync it, or raise. Each group of `copied_for` shares a copy."""
         groups = list(filter(None, copied_for))
         held = as_shown_to(decision, held_for or groups[0])
         record = Record(

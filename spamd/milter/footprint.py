@@ -24,7 +24,7 @@ def tune_process() -> None:
 
 
 def shrink_thread_stacks() -> None:
-    """libmilter has a thread for each busy connection, and 8 MB apiece would soon meet a memory cap."""
+    """Give new threads small stacks. Each busy connection has one, and the default is 8 MB."""
     libc = ctypes.CDLL(None)
     if set_default := getattr(libc, "pthread_setattr_default_np", None):
         attributes = (ctypes.c_long * 32)()  # Room for any platform's pthread_attr_t.

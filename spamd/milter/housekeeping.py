@@ -167,7 +167,7 @@ class Housekeeping:
             self._monitor.configure(self._config)
 
     def _write_when_free(self) -> None:
-        """Other chores write too. What waits is kept, so a lock is a fault only once it lasts."""
+        """Write what is waiting. Other chores write too, so a lock is a fault only once it lasts."""
         try:
             self._write()
             self._written = time.monotonic()
@@ -207,7 +207,7 @@ class Housekeeping:
 
     @contextmanager
     def _reporting(self, cause: str) -> Iterator[None]:
-        """Every failure is counted; one that lasts is logged once a minute."""
+        """Count every failure of the block, and log it at most once a minute."""
         try:
             yield
         except Exception as error:

@@ -115,7 +115,7 @@ class _Lane:
         self._back.setsockopt(socket.SOL_SOCKET, socket.SO_SNDTIMEO, _ONE_SECOND)
 
     def fileno(self) -> int:
-        """Readable when there is work."""
+        """Return a descriptor that is readable when there is work."""
         return self._head.fileno()
 
     def put(self, descriptors: Iterable[int]) -> None:
@@ -125,7 +125,7 @@ class _Lane:
             raise TimeoutError from None
 
     def take(self) -> list[int]:
-        """Empty if there is no work."""
+        """Return the descriptors of the next ticket, or none if there is no work."""
         try:
             _, [(_, _, descriptors)], _, _ = self._head.recvmsg(1, _ROOM_FOR_DESCRIPTORS, _DO_NOT_WAIT)
         except BlockingIOError:
@@ -148,7 +148,10 @@ class JobQueue:
         file: BinaryIO | None = None,
         look_up: Callable[[list[str]], Findings] | None = None,
     ) -> Answer:
-        """Raises TimeoutError, or EOFError if the scorer has died. Time spent in `look_up` does not count."""
+        """Return a scorer's answer. Raise TimeoutError, or EOFError if the scorer has died.
+
+        Time spent in `look_up` does not count towards the timeout.
+        """
         job.deadline, job.wants_links = time.monotonic() + timeout, look_up is not None
         with self._lock:
             job.keeps_channel = not (self._under_way or file)
@@ -176,7 +179,7 @@ class JobQueue:
         return self.ask(job, timeout, file)
 
     def hang_up(self) -> None:
-        """Before a fork, since a channel is for one process."""
+        """Close the channel that is kept open. Call this before a fork, since only one process may use it."""
         if kept := self._take_kept():
             kept.close()
 
@@ -211,7 +214,7 @@ class JobQueue:
             raise
 
     def take(self) -> Ticket | None:
-        """None if there is no work."""
+        """Return the next ticket, or None if there is no work."""
         now = time.monotonic()
         if now < self._large_due and (descriptors := self._small.take()):
             self._large_due = min(self._large_due, now + _TURN_SECONDS)
@@ -221,7 +224,7 @@ class JobQueue:
         return Ticket(*descriptors) if descriptors else None
 
     def pass_on(self) -> None:
-        """For a scorer that leaves: a job may have woken it, and nobody else."""
+        """Queue a waiting job anew. It may have woken only the calling scorer, which is about to exit."""
         for lane in self.lanes:
             if descriptors := lane.take():
                 lane.put(descriptors)
@@ -253,7 +256,7 @@ def _send(channel: Channel, frame: bytes) -> None:
 
 
 def _receive(channel: Channel) -> memoryview:
-    """The two ends take turns, so nothing follows a frame."""
+    """Return the next frame's content. The two ends take turns, so nothing follows a frame."""
     frame = b""
     while len(frame) < _LENGTH.size or len(frame) < _LENGTH.size + _LENGTH.unpack_from(frame)[0]:
         try:

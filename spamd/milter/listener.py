@@ -24,7 +24,7 @@ BACKLOG = 1024
 
 class Listener:
     def __init__(self, settings: MilterSection) -> None:
-        """Fails, with the cause, if the socket cannot be ours."""
+        """Raise an error that names the cause if the address cannot be bound."""
         self._settings = settings
         self._where = parse_socket(settings.socket)
         self._descriptor = -1
@@ -36,7 +36,7 @@ class Listener:
                 self._where = self._where._replace(host=trial.getsockname()[0])
 
     def open(self) -> None:
-        """The filter must be registered first."""
+        """Start to listen. The callbacks must be registered first."""
         milter.setconn(_for_libmilter(self._where))
         milter.setbacklog(BACKLOG)
         # libmilter keeps its descriptor to itself, but POSIX gives it the lowest free one.
@@ -56,7 +56,7 @@ class Listener:
                 listening.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
 
     def answers(self, timeout: float) -> bool:
-        """Whether a new connection gets through libmilter to our callbacks and back."""
+        """Tell whether a new connection gets through libmilter to our callbacks and back."""
         with suppress(OSError):
             return greet(self._where, timeout)
         return False

@@ -105,7 +105,7 @@ class MilterProcess:
         self._filter = Filter(self._screening, self._watch)
 
     def _apply(self, config: Config) -> None:
-        """A new model, or a reload that leaves the checks alone, keeps the DNS cache and the tested lists."""
+        """Use a new config. Unless it changes the checks, the DNS cache and the tested lists are kept."""
         old = self._screening
         if config == old.config:
             return
@@ -133,12 +133,12 @@ class MilterProcess:
                 log(f"DNS list {name} {ignored}{LIST_STATES[now.state]}")
 
     def _is_stuck(self) -> bool:
-        """Whether a message still has no reply well after its deadline, as when the disk or the log hangs."""
+        """Tell whether a message has no reply well after its deadline, as when the disk hangs."""
         overdue = time.monotonic() - self._screening.longest_wait - _DISK_SECONDS
         return any(mail.ended < overdue for mail in set(self._in_flight))
 
     def _drain(self, link: SupervisorLink) -> None:
-        """New mail is still filtered while we wait for what was under way, and then has a short wait too."""
+        """Finish the mail under way. Mail that arrives meanwhile is filtered too, with a shorter wait."""
         self._await_mail_in_flight(self._screening.config.milter.drain_seconds, link)
         self._listener.close()
         self._spamc.close()
@@ -155,7 +155,7 @@ class MilterProcess:
             time.sleep(0.02)
 
     def register(self) -> None:
-        """Once for the process and those that it forks."""
+        """Give libmilter our callbacks. Call this once, before forking."""
         milter.set_connect_callback(self._connect)
         milter.set_helo_callback(_helo)
         milter.set_envfrom_callback(self._mail)

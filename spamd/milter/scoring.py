@@ -68,7 +68,7 @@ class Scorer:
             self._attend(self._wait(link), link)
 
     def _wait(self, link: SupervisorLink) -> Collection[int]:
-        """The descriptors that are ready."""
+        """Return the descriptors that are ready."""
         ready = dict(self._waiting.poll(1, _MOST_EVENTS))
         link.beat()
         return ready
@@ -80,7 +80,7 @@ class Scorer:
                 link.beat()
 
     def _step(self, ticket: Ticket, parked: _Parked | None) -> None:
-        """Takes a new job, or the findings that a parked one waits for."""
+        """Take a new job, or the findings that a parked one waits for."""
         with suppress(EOFError):
             job, parsed = parked or self._read(ticket)
             if parked:
@@ -96,7 +96,7 @@ class Scorer:
         self._close(ticket)
 
     def _read(self, ticket: Ticket) -> tuple[Job, ParsedMessage | Answer]:
-        """A message that cannot be read has its answer at once."""
+        """Return the job and its parsed message, or the answer for a message that cannot be read."""
         job = ticket.job()
         try:
             return job, self._engine.read(ticket.file or job.message)
@@ -133,7 +133,7 @@ class Scorer:
             return self._failure(job, error)
 
     def _verify(self, job: Job, message: bytes | BinaryIO) -> SenderVerdict:
-        """A message that breaks the sender checks is still scored on the rest."""
+        """Return the sender's verdict, which is unknown if the message breaks the checks."""
         try:
             if job.findings:
                 return conclude(job.findings, message, self._config, header_block=job.head)
@@ -147,7 +147,7 @@ class Scorer:
 
 
 class ActiveModel:
-    """A model that cannot be loaded leaves the one before it in use."""
+    """Follows the site's active model. One that cannot be loaded leaves the one before it in use."""
 
     def __init__(self, state_dir: Path, events: Events) -> None:
         self._folder = ModelFolder(state_dir)
@@ -157,7 +157,7 @@ class ActiveModel:
         self.version: str | None = None
 
     def refresh(self, *, retry: bool = False) -> bool:
-        """Whether another model is now in use. A failed one is tried once a minute, or when asked."""
+        """Tell whether another model is now in use. A failed one is tried once a minute, or on `retry`."""
         active = None
         try:
             active = self._folder.active()

@@ -32,7 +32,7 @@ class Screening:
 
     @property
     def longest_wait(self) -> float:
-        """The most seconds from the end of a message to its score."""
+        """Return the most seconds that can pass from the end of a message to its score."""
         dns = self.config.dns
         return self.config.milter.deadline_seconds + dns.timeout_seconds * dns.checks
 
@@ -104,7 +104,7 @@ class Screening:
         self.events.fault(cause, f"{mail.queue_id}: {explanation}")
 
     def _keep_if_trapped(self, mail: Transaction, decision: Decision) -> None:
-        """Training finds a trap's held mail in the quarantine, and needs a copy of what is delivered."""
+        """Keep a copy of a trap's mail for training, unless it is in the quarantine anyway."""
         trapped = [each.action for each in decision.outcomes if "SPAM_TRAP" in each.reasons]
         is_held = not (self.config.milter.shadow or self.config.quarantine.use_hold_queue)
         if trapped and not (is_held and any(action.severity > Action.TAG.severity for action in trapped)):

@@ -34,7 +34,7 @@ def split(decision: Decision, recipients: Sequence[Recipient]) -> Split:
 
 
 def softened(decision: Decision, action: Action, *reasons: str) -> Decision:
-    """A record of what is done, where the transaction cannot give anybody more than `action`."""
+    """Return the decision with no outcome harsher than `action`. Those that change get the reasons."""
     if decision.action.severity > action.severity:
         decision = replace(decision, action=action, reasons=(*decision.reasons, *reasons))
     if all(outcome.action.severity <= action.severity for outcome in decision.outcomes):
@@ -49,7 +49,10 @@ def softened(decision: Decision, action: Action, *reasons: str) -> Decision:
 
 
 def as_shown_to(decision: Decision, recipients: Sequence[Recipient]) -> Decision:
-    """For a copy that they share. A reason that is one's alone would tell the others that there is a Bcc."""
+    """Return the decision for a copy that these recipients share.
+
+    It has only the reasons that hold for all of them, since any other would show that there is a Bcc.
+    """
     if len(decision.outcomes) < 2:
         return decision
     addresses = {recipient.text for recipient in recipients}

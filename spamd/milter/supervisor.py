@@ -1,9 +1,9 @@
 """The daemon's main process. It touches no mail and has no threads, so it can fork at any time.
 
-    MTA ── milter process ── job queue ── scorers
-                 └────────── events ───── housekeeping
+    MTA or spamc ── milter process ── job queue ── scorers
+                          └────────── events ───── housekeeping
 
-It owns what must outlive a worker (the socket, the queue, the event pipe and the model), takes the signals,
+It owns what must outlive a worker (the sockets, the queue, the events and the model), takes the signals,
 and speaks to systemd. All code is imported before the first fork, so the workers share its memory.
 """
 
@@ -65,7 +65,7 @@ class Supervisor:
         )
 
     def run(self) -> None:
-        """Until TERM or INT."""
+        """Run the daemon until TERM or INT."""
         try:
             self._start()
             while (number := _next_signal()) not in (signal.SIGTERM, signal.SIGINT):
@@ -73,7 +73,7 @@ class Supervisor:
                     self._reload()
                 elif self._active.refresh():
                     self._spread_settings()
-                self._tend(SCORER, HOUSEKEEPING, MILTER)
+                self._replenish(SCORER, HOUSEKEEPING, MILTER)
                 if any(each.has_beaten_within(_HEALTHY_SECONDS) for each in self._pool.active(MILTER)):
                     _notify("WATCHDOG=1")
             self._stop()
@@ -91,21 +91,21 @@ class Supervisor:
             log("no model: the shipped weights judge mail, and only tag, until spamd-train has published one")
         prepare_for_sharing()
         # Whoever finds the socket open may count on the metrics and the scorers too.
-        self._tend(SCORER, HOUSEKEEPING)
+        self._replenish(SCORER, HOUSEKEEPING)
         self._await(HOUSEKEEPING)
         self._self_test()
         self._jobs.hang_up()
         self._milter.register()
         self._spamc.open()
         self._listener.open()
-        self._tend(MILTER)
+        self._replenish(MILTER)
         self._await(MILTER)
         mode = " in shadow mode" if self._config.milter.shadow else ""
         log(f"spamd-milter {__version__} ready on {self._config.sockets}{mode}")
         _notify("READY=1")
 
     def _migrate(self) -> None:
-        """Here, where it may take its time: a scorer does not wait for the database."""
+        """Upgrade the database before the scorers start, since they never wait for it."""
         try:
             with reading(scoring_folder(self._config), _LOCK_SECONDS):
                 pass
@@ -113,7 +113,7 @@ class Supervisor:
             self._events.fault("database", describe(error))
 
     def _self_test(self) -> None:
-        """A daemon that cannot score must not look well. While it is down, the MTA passes mail by itself."""
+        """Raise unless a sample can be scored. While the daemon is down, the MTA passes mail by itself."""
         job = Job("self-test", Envelope(), SAMPLE)
         with suppress(TimeoutError, EOFError):
             if (
@@ -138,7 +138,7 @@ class Supervisor:
 
     def _spread_settings(self) -> None:
         self._pool.retire(SCORER)
-        self._tend(SCORER)
+        self._replenish(SCORER)
         for worker in self._pool.active(MILTER, HOUSEKEEPING):
             worker.order(self._settings())
         self._await(MILTER, HOUSEKEEPING)
@@ -146,21 +146,21 @@ class Supervisor:
     def _stop(self) -> None:
         log("stopping: mail in flight is finished first")
         _notify("STOPPING=1")
-        self._see_off(MILTER, still_needed=(SCORER, HOUSEKEEPING))
+        self._retire(MILTER, still_needed=(SCORER, HOUSEKEEPING))
         self._listener.close()
         self._listener.remove()
         self._spamc.remove()
-        self._see_off(HOUSEKEEPING, still_needed=())
+        self._retire(HOUSEKEEPING, still_needed=())
         log("stopped")
 
-    def _see_off(self, role: str, still_needed: tuple[str, ...]) -> None:
+    def _retire(self, role: str, still_needed: tuple[str, ...]) -> None:
         self._pool.retire(role)
         while self._pool.has(role):
             _next_signal()
-            self._tend(*still_needed)
+            self._replenish(*still_needed)
 
-    def _tend(self, *roles: str) -> None:
-        """Bring these roles up to strength."""
+    def _replenish(self, *roles: str) -> None:
+        """Replace dead and hung workers in these roles."""
         settings = self._config.milter
         slow = settings.deadline_seconds + 2
         self._pool.inspect({SCORER: slow, MILTER: 2 * slow, HOUSEKEEPING: 2 * slow + 10})
@@ -205,7 +205,7 @@ def _keeping_fixed_keys(new: Config, old: Config) -> Config:
 
 
 def _notify(state: str) -> None:
-    """The sd_notify protocol: one datagram for each change of state."""
+    """Tell systemd of a change of state, by the sd_notify protocol."""
     if address := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as channel:
             abstract = "\0" + address[1:]

@@ -6,7 +6,6 @@ import os
 import re
 import tempfile
 from dataclasses import dataclass
-from ipaddress import IPv4Address, IPv6Address, ip_address
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 from urllib.parse import unquote
@@ -18,7 +17,7 @@ from spamd.mail.window import as_raw
 from spamd.quarantine.tokens import TOKEN_HEADER
 from spamd.recipients.routes import may_be_smart_host
 from spamd.sender.checker import Check
-from spamd.sender.hops import is_outside
+from spamd.sender.hops import LOOPBACK, is_outside, is_within
 from spamd.sender.results import is_forged
 
 if TYPE_CHECKING:
@@ -29,12 +28,12 @@ VERDICT_PREFIX = "X-Spam-"
 OWN_PREFIX = "X-Spamd-Milter-"
 _RECIPIENTS_LOGGED = 5
 _RESULTS = "authentication-results"
-_CLAIM = TOKEN_HEADER.lower()
+_TOKEN = TOKEN_HEADER.lower()
 _OURS = {
     *(f"{VERDICT_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level")),
     *(f"{OWN_PREFIX}{name}".lower() for name in ("Flag", "Status", "Level", "Action", "Tag")),
 }
-_WATCHED = {*_OURS, _RESULTS, _CLAIM, "subject"}
+_WATCHED = {*_OURS, _RESULTS, _TOKEN, "subject"}
 # Transports and mailers that end in a mailbox. An unknown one counts as outside, which leaves mail alone.
 # Postfix routes its `virtual_alias_domains` to `error`, and tells us only of recipients that it accepts.
 _LOCAL_MAILER = re.compile("local|virtual|lmtp|dovecot|cyrus|maildrop|procmail|^error$")
@@ -86,7 +85,7 @@ class Spool:
         self.size = 0
 
     def write(self, piece: bytes) -> None:
-        """Never raises, since the MTA expects no reply yet: `finish` tells of a failure."""
+        """Append a piece. The MTA expects no reply yet, so a failure is raised only by `finish`."""
         try:
             self.unwritten += piece
             if len(self.unwritten) > SMALL_BYTES:
@@ -95,7 +94,7 @@ class Spool:
             self._fail(error)
 
     def finish(self) -> None:
-        """Raises unless the whole message is in `file`, or in `unwritten` where there is no file."""
+        """Raise unless the whole message is in `file`, or in `unwritten` where there is no file."""
         try:
             if self.file:
                 self._flush()
@@ -106,7 +105,7 @@ class Spool:
             self.size = len(self.unwritten)
 
     def reader(self) -> BinaryIO:
-        """With an offset of its own: a scorer that has missed its deadline may still be reading."""
+        """Return a file with an offset of its own, since a late scorer may still be reading."""
         self._check_whole()
         return io.BufferedReader(_OwnOffset(self.file.fileno())) if self.file else io.BytesIO(self.unwritten)
 
@@ -174,7 +173,7 @@ class Transaction:
         self.header_count = 0
         # Incoming copies of our own headers: which of that name they are, from 1.
         self.forged: dict[str, list[int]] = {}
-        self.has_claim = False
+        self.has_token = False
         self.subject: bytes | None = None
         self.spool = Spool(config.state_dir)
         self._seen: dict[str, int] = {}
@@ -186,12 +185,12 @@ class Transaction:
 
     @property
     def texts(self) -> tuple[str, ...]:
-        """The same, fit to be sent to another process."""
+        """Return the recipients' addresses as valid Unicode, which another process can be sent."""
         return tuple(recipient.text for recipient in self.recipients)
 
     @property
     def parties(self) -> str:
-        """The end of its line in the log."""
+        """Return the client, the sender and the recipients, as the log shows them."""
         named = ",".join(f"<{recipient.address}>" for recipient in self.recipients[:_RECIPIENTS_LOGGED])
         if (more := len(self.recipients) - _RECIPIENTS_LOGGED) > 0:
             named += f",+{more}"
@@ -217,8 +216,8 @@ class Transaction:
         if name == "subject":
             if index == 1:
                 self.subject = value
-        elif name == _CLAIM:
-            self.has_claim = True
+        elif name == _TOKEN:
+            self.has_token = True
         elif self.poses_as_ours(name, value):
             self.forged.setdefault(name, []).append(index)
             return False
@@ -232,22 +231,26 @@ class Transaction:
         return name in _OURS
 
     def headers(self) -> Headers:
-        """Once the spool is finished."""
+        """Return the parsed headers. The spool must be finished."""
         return read_headers(as_raw(self.spool.reader()))[0]
 
 
 class Trust:
-    """Whose mail passes untouched: an authenticated user's, and our own machines' on its way out."""
+    """Tells which mail passes untouched: an authenticated user's, and our machines' on its way out."""
 
     def __init__(self, config: Config) -> None:
         self._config = config
-        self._networks = config.milter.networks()
+        self._networks = (*LOOPBACK, *config.milter.networks())
         self._domains = {domain.strip().lstrip("*@").lower() for domain in config.milter.local_domains}
 
     def is_outgoing(self, mail: Transaction) -> bool:
-        """One outside recipient is enough, since headers go to all and none of ours may leave the site."""
+        """Tell whether the message leaves the site.
+
+        One outside recipient is enough, since all get the same headers and none of ours may leave.
+        """
         return bool(mail.login) or (
-            self._is_ours(mail.peer.client) and not all(self.is_local(to, mail) for to in mail.recipients)
+            is_within(mail.peer.client, self._networks)
+            and not all(self.is_local(to, mail) for to in mail.recipients)
         )
 
     def is_local(self, recipient: Recipient, mail: Transaction) -> bool:
@@ -267,22 +270,7 @@ class Trust:
 
     def _is_a_stranger(self, mail: Transaction) -> bool:
         client = mail.peer.client
-        return is_outside(client) and not (mail.login or self._is_ours(client))
-
-    def _is_ours(self, client: str) -> bool:
-        address = _address(client) if self._networks else None
-        return _is_loopback(client) or (address is not None and any(address in net for net in self._networks))
-
-
-def _is_loopback(client: str) -> bool:
-    return client == "::1" or client.startswith(("127.", "::ffff:127."))
-
-
-def _address(client: str) -> IPv4Address | IPv6Address | None:
-    try:
-        return ip_address(client.removeprefix("::ffff:"))
-    except ValueError:
-        return None
+        return is_outside(client) and not (mail.login or is_within(client, self._networks))
 
 
 def address_in(argument: bytes) -> str:

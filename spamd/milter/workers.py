@@ -33,7 +33,7 @@ class Settings(msgspec.Struct, frozen=True, tag=True):
 
 
 class Retire(msgspec.Struct, frozen=True, tag=True):
-    """Finish what is begun, then exit."""
+    """The order to finish what is begun, and then exit."""
 
 
 Order = Settings | Retire
@@ -42,17 +42,17 @@ _decode = msgspec.msgpack.Decoder(Order, dec_hook=lambda _, value: Path(os.fsdec
 
 
 class SupervisorLink:
-    """The worker's end."""
+    """A worker's connection to the supervisor."""
 
-    def __init__(self, connection: Connection, heart: "memoryview[float]") -> None:
+    def __init__(self, connection: Connection, heartbeat: "memoryview[float]") -> None:
         self._connection = connection
-        self._heart = heart
+        self._heartbeat = heartbeat
 
     def fileno(self) -> int:
         return self._connection.fileno()
 
     def beat(self) -> None:
-        self._heart[0] = time.monotonic()
+        self._heartbeat[0] = time.monotonic()
 
     def next_order(self, timeout: float) -> Order | None:
         order: Order | None = (
@@ -66,27 +66,27 @@ class SupervisorLink:
 
 
 class Worker:
-    """The supervisor's end. Only a process with no threads may make one."""
+    """A forked process, as the supervisor sees it. Only a process with no threads may make one."""
 
     def __init__(self, role: str, work: Callable[[SupervisorLink], None]) -> None:
         self.role = role
         self.started = time.monotonic()
         self.retiring = False
         self.killed = False
-        self._heart = memoryview(mmap.mmap(-1, 8)).cast("d")
+        self._heartbeat = memoryview(mmap.mmap(-1, 8)).cast("d")
         self._connection, theirs = Pipe()
         supervisor = os.getpid()
         with theirs:
             self.pid = os.fork()
             if self.pid == 0:
-                _live(role, supervisor, lambda: work(SupervisorLink(theirs, self._heart)))
+                _run_worker(role, supervisor, lambda: work(SupervisorLink(theirs, self._heartbeat)))
 
     @property
     def silence(self) -> float:
-        return time.monotonic() - max(self._heart[0], self.started)
+        return time.monotonic() - max(self._heartbeat[0], self.started)
 
     def has_beaten_within(self, seconds: float) -> bool:
-        return self._heart[0] > max(time.monotonic() - seconds, 0)
+        return self._heartbeat[0] > max(time.monotonic() - seconds, 0)
 
     def order(self, order: Order) -> None:
         self.retiring = isinstance(order, Retire)
@@ -110,7 +110,7 @@ class Worker:
         os.waitpid(self.pid, 0)
 
     def ending(self) -> str | None:
-        """How it ended, or None while it lives."""
+        """Return how the process ended, or None while it runs."""
         pid, status = os.waitpid(self.pid, os.WNOHANG)
         if not pid:
             return None
@@ -171,7 +171,7 @@ class WorkerPool:
             worker.wait()
 
 
-def _live(role: str, supervisor: int, work: Callable[[], None]) -> NoReturn:
+def _run_worker(role: str, supervisor: int, work: Callable[[], None]) -> NoReturn:
     status = os.EX_OK
     try:
         libc = ctypes.CDLL(None)

@@ -60,7 +60,7 @@ def read(stored: Stored) -> bytes:
 
 
 def move(stored: Stored, mailbox: str) -> None:
-    """The mailbox is made if the user lacks it."""
+    """Move the message, and make the mailbox if the user lacks it."""
     try:
         _doveadm(stored.login, ["move"], mailbox, *_only(stored))
     except _NoSuchMailbox:

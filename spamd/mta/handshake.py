@@ -36,7 +36,7 @@ def is_listening(where: SocketAddress) -> bool:
 
 
 def greet(where: SocketAddress, timeout: float) -> bool:
-    """Whether the reply is a milter's. OSError if there is no connection or no reply in time."""
+    """Tell whether a milter answers. Raise OSError if there is no connection, or no reply in time."""
     with _connection(where, timeout) as stream:
         stream.write(_packet(b"O", _OFFER) + _packet(b"Q", b""))
         stream.flush()
@@ -53,7 +53,7 @@ def ping(where: SocketAddress, timeout: float) -> None:
 
 
 def probe(where: SocketAddress, timeout: float) -> str | None:
-    """The status header that the daemon gives a small message. By the macro it knows to record nothing."""
+    """Return the status header that the daemon gives a small message. A macro tells it to record nothing."""
     status = None
     with _connection(where, timeout) as stream:
         _send(stream, b"O", _OFFER)

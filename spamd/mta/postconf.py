@@ -7,6 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
+from spamd.config.sockets import is_loopback
 from spamd.errors import UnavailableError
 from spamd.mta.programs import query, run
 
@@ -30,7 +31,7 @@ class Service(NamedTuple):
 
     @property
     def is_on_loopback(self) -> bool:
-        return self.host in ("localhost", "::1") or self.host.startswith("127.")
+        return is_loopback(self.host)
 
     @property
     def port(self) -> int | None:
@@ -130,7 +131,7 @@ class Postconf:
         return {key: value for key, _, value in pairs if key != "@" and not key.startswith("YP_")}
 
     def _outside_the_chroot(self, table: str) -> str:
-        """A chrooted daemon finds even a socket's absolute path in the queue folder."""
+        """Return the table with a socket's path made relative, where it lies in the chroot."""
         return _SOCKET_PATH.sub(
             lambda path: path[1] if os.path.exists(self.queue / path[1]) else path[0], table
         )

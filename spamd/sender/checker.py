@@ -52,7 +52,7 @@ Value = TypeVar("Value")
 
 
 class Checker:
-    """One for each process, made after any fork. It has a thread of its own until it is closed."""
+    """Starts each message's checks. It has a thread until it is closed, so make it after any fork."""
 
     def __init__(self, config: Config, memory: Memory | None = None) -> None:
         self.config = config
@@ -99,7 +99,7 @@ class Checker:
         server_name: str = "",
         server_address: str = "",
     ) -> "Check":
-        """At MAIL FROM. `server_name` is also the id of our Authentication-Results header."""
+        """Start the checks at MAIL FROM. `server_name` is also the id of our Authentication-Results."""
         if self.resolver:
             self.resolver.collect()
         hop = Hop(_spelled(client), _host(helo), tls=tls)
@@ -128,7 +128,7 @@ class Checker:
 
 
 def diagnose(config: Config) -> Health:
-    """Tests the resolver and each list, in a few seconds at most."""
+    """Test the resolver and each list, in a few seconds at most."""
     checker = Checker(config, Memory(config))
     try:
         if not checker.resolver:
@@ -141,7 +141,7 @@ def diagnose(config: Config) -> Health:
 
 
 class Check:
-    """One message. Call `headers`, then `links` if the checker wants them, then `wait`."""
+    """The look-ups for one message. Call `headers`, then `links` if they are wanted, then `wait`."""
 
     def __init__(
         self, checker: Checker, client: Hop, sender: str, server_name: str, server_address: str
@@ -276,7 +276,7 @@ class Check:
         origin = first_outside(task, hops, receiver)
         if origin.hop.address:
             self._judge(origin.hop)
-            self._test_its_story(origin, receiver)
+            self._check_relaying(origin, receiver)
             if self._claims_us() and self._author != self._domain:
                 address, helo = origin.hop.address, origin.hop.helo
                 self._our_spf = self._start(
@@ -284,8 +284,8 @@ class Check:
                 )
         return origin
 
-    def _test_its_story(self, origin: Origin, receiver: Receiver) -> None:
-        """Relaying explains a failure only if the message could have come from where the client says."""
+    def _check_relaying(self, origin: Origin, receiver: Receiver) -> None:
+        """Ask SPF whether the message could have come from the hosts that the client says it relays for."""
         is_ours = self._claims_us()
         claims = [
             s for s in origin.sources if not s.hop.by_user or (is_ours and is_under(self._domain, self._ours))
@@ -312,7 +312,7 @@ class Check:
         traffic.add(arrival := relayed_by(origin.hop, self._domain) if has_relayed else Arrival())
         if not (has_relayed and traffic.is_new):
             return traffic.is_relay(arrival.pool)
-        # A new site may be behind a gateway, so there a host is believed if its story explains the failure.
+        # A new site may be behind a gateway, so a host is believed there if relaying explains the failure.
         if "pass" not in at_sources and not at_sources.isdisjoint(SPF_FAILURES):
             return False
         if self._claims_us():
@@ -335,7 +335,7 @@ class Check:
             self._start_lists([reversed_address(hop.address)], hop.address)
 
     def _fetch_keys(self, headers: Headers, authors: Sequence[str]) -> list[str]:
-        """Gives the domains that claim to have signed. Those of the author come first."""
+        """Start the look-ups of keys. Return the domains that claim to have signed, the author's first."""
         signatures = _key_names(headers.all("dkim-signature") if "dkim" in self._methods else ())
         author = authors[0] if authors else ""
         chosen = sorted(signatures, key=lambda name: not same_owner(signatures[name], author))[
@@ -362,7 +362,7 @@ class Check:
         self._start_lists(new, "")
 
     def _start_lists(self, entries: Sequence[str], address: str) -> None:
-        """`address` is the host that the entry stands for, or empty for domains."""
+        """Ask the lists about these entries. `address` is the host that they stand for, if any."""
         lists = self._checker.host_lists if address else self._checker.domain_lists
         if lists and entries:
             self._listings.append((address, self._start(partial(_listings, lists, entries))))
@@ -393,7 +393,7 @@ def _listings(lists: Sequence[DnsList], entries: Sequence[str], task: Task[Any])
 
 
 def _key_names(signatures: Iterable[str]) -> dict[str, str]:
-    """The name of each signature's key record, with the domain that signs."""
+    """Return the name of each signature's key record, with the domain that signs."""
     names = {}
     for tags in map(tags_in, signatures):
         if tags.get("s") and (domain := _host(tags.get("d", ""))):
@@ -408,11 +408,11 @@ def _key_record(name: str, task: Task[Any]) -> bytes | None:
 
 
 def _spelled(client: str) -> str:
-    """The address in its usual form, which is the only one for IPv4; empty if it is none."""
+    """Return an IP address in its usual form, or nothing if the text is no address."""
     address = address_of(client)
     return "" if address is None else str(address) if ":" in client or "%" in client else client
 
 
 def _host(text: str) -> str:
-    """Bytes that were not UTF-8 come as surrogates, which cannot be stored."""
+    """Return a host name in ASCII. Bytes that were not UTF-8 cannot be stored, and are replaced."""
     return ascii_host(text.encode(errors="replace").decode().strip())

@@ -88,7 +88,7 @@ def _network(address: str, length: int) -> Network:
 
 
 class _Term(NamedTuple):
-    """With neither a domain to include nor an IP version, it is `all`."""
+    """One mechanism of an SPF record. With neither a domain to include nor an IP version, it is `all`."""
 
     result: str
     included: str = ""
@@ -99,7 +99,7 @@ class _Term(NamedTuple):
 
 @lru_cache(maxsize=256)
 def _plain_terms(record: bytes) -> tuple[_Term, ...] | None:
-    """None unless it has only well-formed `ip4`, `ip6`, `include` and `all`."""
+    """Return a record's terms, or None unless all are well-formed `ip4`, `ip6`, `include` or `all`."""
     terms = []
     for text in filter(None, record.decode(errors="replace").split(" ")[1:]):
         if not (term := _PLAIN_TERM.fullmatch(text)):
@@ -119,9 +119,9 @@ def _plain_terms(record: bytes) -> tuple[_Term, ...] | None:
 
 
 def _plain_result(task: Task[Any], version: int, address: int, visited: list[str]) -> str | None:
-    """For the last domain visited. Most records are plain, and pyspf takes five times as long over them.
+    """Return the SPF result of the last domain visited, or None to leave it to pyspf, as errors are.
 
-    None leaves it to pyspf, and so does every error.
+    Most records are plain, and pyspf takes five times as long over them.
     """
     if not _PLAIN_NAME.fullmatch(visited[-1]):
         return None
@@ -145,7 +145,7 @@ def _plain_result(task: Task[Any], version: int, address: int, visited: list[str
 
 
 def spf_result(task: Task[Any], address: str, sender: str, helo: str) -> str:
-    """With an empty sender, as a bounce has, the HELO name is checked."""
+    """Return the SPF result. With an empty sender, as a bounce has, the HELO name is checked."""
     local_part, _, domain = sender.rpartition("@")
     if "." not in (domain or helo).strip(".") or (domain or helo).startswith("["):
         return "none"
@@ -158,7 +158,7 @@ def spf_result(task: Task[Any], address: str, sender: str, helo: str) -> str:
 
 
 def takes_no_mail(task: Task[Any], domain: str) -> bool:
-    """False if that is unknown."""
+    """Tell whether the domain is known not to exist, or to have no mail server."""
     exchangers = task.lookup(domain, "MX")
     if exchangers.failed or exchangers.records or not exchangers.exists:
         return not exchangers.failed and not any(host for _, host in exchangers.records)
@@ -169,7 +169,7 @@ def takes_no_mail(task: Task[Any], domain: str) -> bool:
 
 
 def dmarc_policy(task: Task[Any], author: str, signers: Sequence[str], spf_domain: str) -> Policy:
-    """The author domain's policy, and which of the other names would be aligned with it."""
+    """Return the author domain's policy, and which of the other names are aligned with it."""
     records = _walk(task, author)
     if records is None:
         return Policy(author, "temperror")
@@ -195,7 +195,7 @@ def dmarc_policy(task: Task[Any], author: str, signers: Sequence[str], spf_domai
 
 
 def _walk(task: Task[Any], domain: str) -> dict[str, dict[str, str]] | None:
-    """The DMARC records from a domain up to the top, the nearest first. None if that is unknown."""
+    """Return the DMARC records from a domain up to the top, or None if they are unknown."""
     labels = domain.split(".")
     names = [domain, *(".".join(labels[-n:]) for n in range(min(len(labels) - 1, _LONGEST_WALK), 0, -1))]
     task.prefetch((f"_dmarc.{name}" for name in names), "TXT")

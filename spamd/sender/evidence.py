@@ -52,11 +52,10 @@ SIGNALS = {
     "zone_domain": "a DNS list from the config lists the domain of a link, the sender or a signer",
     "zone_good": "a DNS list from the config vouches for the sender",
 }
-REASONS = {name.upper(): meaning for name, meaning in SIGNALS.items()}
 
 
 class Evidence(Struct, frozen=True, omit_defaults=True):
-    """Names are in lower case, with punycode for other scripts. An empty field is unknown."""
+    """The facts on one sender. Names are in lower case and punycode. An empty field is unknown."""
 
     signals: tuple[str, ...] = ()
     # The first outside hop. Its name is given only if that leads back to its address.
@@ -81,7 +80,7 @@ class Evidence(Struct, frozen=True, omit_defaults=True):
 
     @property
     def shows_forgery(self) -> bool:
-        """Whether From must not be taken at its word, as by an allow list."""
+        """Tell whether From must not be believed, for instance by an allow list."""
         return "dmarc_fail" in self.signals or "own_domain_forged" in self.signals
 
 

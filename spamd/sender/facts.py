@@ -35,12 +35,12 @@ _MOST_RECEIVED = 30
 
 
 def author_domains(headers: Headers) -> list[str]:
-    """Every domain that a reader could be shown as the author's."""
+    """Return every domain that a reader could be shown as the author's."""
     return list(dict.fromkeys(ascii_host(author.domain) for author in authors(headers.all("from"))))
 
 
 def our_domains(local_domains: Iterable[str], config: Config) -> list[str]:
-    """The recipients' domains, and those that the config shows to be ours."""
+    """Return the recipients' domains, and those that the config shows to be ours."""
     named = [*local_domains, *(domain.strip().lstrip("*@") for domain in config.milter.local_domains)]
     named += map(registered_domain, config.trusted_authserv_ids)
     domains = dict.fromkeys(map(ascii_host, named))
@@ -63,7 +63,10 @@ def evidence_of(
     ours: Sequence[str],
     trusted_signers: Iterable[str] = (),
 ) -> Evidence:
-    """`signals` are those that need no more than the hop or a list, and `NOT_IN_OUR_SPF`."""
+    """Return the evidence that follows from the checks' results.
+
+    `signals` are those that need no more than the hop or a list, and `NOT_IN_OUR_SPF`.
+    """
     domains = author_domains(headers)
     author = domains[0] if domains else ""
     spf = _spf_result(results, envelope_domain)
@@ -139,7 +142,10 @@ def evidence_of(
 def _is_signed_for_us(
     authors: Sequence[str], signers: Sequence[str], ours: Sequence[str], trusted_signers: Iterable[str]
 ) -> bool:
-    """A signer must be named exactly, since a service's customers may sign with its subdomains."""
+    """Tell whether a trusted signer has signed mail in our name.
+
+    It must be named exactly, since a service's customers may sign with its subdomains.
+    """
     is_trusted = any(ascii_host(signer) in signers for signer in trusted_signers)
     return is_trusted and len(authors) == 1 and is_under(authors[0], ours)
 
@@ -158,7 +164,10 @@ def _came_from_its_author(author: str, hop: Hop, spf: Result) -> bool:
 
 
 def _is_signed_for_other(headers: Headers, author: str, ours: Sequence[str]) -> bool:
-    """Whoever passes a message on can add headers, so only the last To counts, and a Cc only if signed."""
+    """Tell whether the author signed the message for addresses that are not ours.
+
+    Whoever passes it on can add headers, so only the last To counts, and a Cc only if it is signed.
+    """
     signatures = [tags_in(value) for value in headers.all("dkim-signature")]
     signs_cc = all(
         "cc" in map(str.strip, tags.get("h", "").split(":"))
@@ -187,13 +196,13 @@ def _poses_as_us(headers: Headers, ours: Sequence[str]) -> bool:
 
 
 def _spf_result(results: Sequence[Result], envelope_domain: str) -> Result:
-    """Some verifiers report on the HELO name as well as on the envelope sender."""
+    """Return the result for the envelope sender. Some verifiers report on the HELO name as well."""
     spf = [result for result in results if result.method == "spf"]
     return min(spf, key=lambda result: result.domain != envelope_domain, default=Result("spf", ""))
 
 
 def _dmarc_result(results: Sequence[Result], domains: Sequence[str]) -> Result:
-    """A failure for any author counts, and a pass only if it is about every one."""
+    """Return a failure if any author fails, and a pass only if every author passes."""
     dmarc = [result for result in results if result.method == "dmarc"]
     if failures := [result for result in dmarc if result.result == "fail"]:
         return max(failures, key=lambda result: result.policy in ("quarantine", "reject"))
@@ -216,7 +225,7 @@ def _list_domains(headers: Headers) -> list[str]:
 
 
 def _was_posted(headers: Headers, client: Hop, dkim: Sequence[Result], author: str) -> bool:
-    """Whether anything shows a life before the list: a host or user that it came from, or a signature."""
+    """Tell whether the message existed before the list: it came from a host or user, or was signed."""
     earlier = [
         hop
         for hop in map(read_hop, headers.all("received")[:_MOST_RECEIVED])

@@ -10,6 +10,7 @@ from spamd.mail.domains import ascii_host, registered_domain
 
 Network = IPv4Network | IPv6Network
 
+LOOPBACK = ip_network("127.0.0.0/8"), ip_network("::1")
 # Not `is_private`, which includes the ranges for documentation that tests and examples use as outside.
 _INTERNAL = tuple(
     map(
@@ -84,7 +85,7 @@ def is_outside(text: str) -> bool:
 
 
 def network_of(text: str) -> str:
-    """The block that one operator is likely to hold."""
+    """Return the block of addresses that one operator is likely to hold."""
     return str(ip_network((text, 48), strict=False)) if ":" in text else f"{text.rpartition('.')[0]}.0/24"
 
 
@@ -97,7 +98,7 @@ def same_owner(name: str, other: str) -> bool:
 
 
 def read_hop(received: str) -> Hop:
-    """With no address if the header names none, as for a local delivery."""
+    """Parse a Received header. The hop has no address if it names none, as for a local delivery."""
     text = " ".join(received[:_LONGEST_RECEIVED].lower().split())
     for clause in _FROM_CLAUSES:
         if found := clause.match(text):
@@ -130,7 +131,7 @@ def read_hop(received: str) -> Hop:
 
 @lru_cache(maxsize=1024)
 def is_generic(name: str, address: str) -> bool:
-    """Whether a provider gave this name to one address of many."""
+    """Tell whether a provider gave this name to one address of many."""
     host = name.removesuffix(registered_domain(name))
     if _MAIL_WORD.search(host):
         return False
@@ -178,7 +179,7 @@ NO_SOURCE = Source(NO_HOP, False)
 
 
 def sources(client: Hop, earlier: Iterable[Hop]) -> Iterator[Source]:
-    """The latest first, without the steps within one site. All of it is the client's word."""
+    """Yield the earlier hops, latest first, but for those within one site. The client may have lied."""
     names = {client.name if has_proven_name(client) else client.helo}
     for hop in earlier:
         by_the_client = any(same_owner(hop.by, name or "") for name in names)
@@ -193,5 +194,5 @@ def first_server(found: Iterable[Source]) -> Source:
 
 
 def passed_on(client: Hop, source: Source) -> bool:
-    """Whether a mail server with a proven name says that it took the message from another site's."""
+    """Tell whether a mail server with a proven name says that it took the message from another site."""
     return source.by_the_client and has_proven_name(client)

@@ -134,7 +134,7 @@ class DnsList:
         return self.state
 
     def names(self, entries: Iterable[str]) -> list[str]:
-        """What to ask. A list that is known to be of no use is not told who writes to us."""
+        """Return the names to look up. A list that does not work is not told who writes to us."""
         return [f"{entry}.{self.zone}" for entry in entries] if self.state in ("ok", "untested") else []
 
     def signals(self, task: "Task[Any]", codes: Iterable[str]) -> set[str]:

@@ -23,7 +23,7 @@ class Saved(Struct, frozen=True):
 
 
 def read_saved(config: Config) -> Saved:
-    """A file that is missing or damaged reads as that of a new site."""
+    """Return what was saved. A file that is missing or damaged reads as that of a new site."""
     with suppress(OSError, DecodeError):
         return json.decode(_path_of(config).read_bytes(), type=Saved)
     return Saved()

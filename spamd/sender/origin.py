@@ -37,7 +37,7 @@ class Receiver(NamedTuple):
 
 
 def confirmed_name(task: Task[Any], address: str) -> str | None:
-    """The reverse DNS name that leads back to the address: empty if there is none, None if unknown."""
+    """Return the name that leads back to the address: empty if there is none, None if unknown."""
     parsed = address_of(address)
     assert parsed is not None
     pointers = task.lookup(parsed.reverse_pointer, "PTR")
@@ -64,7 +64,7 @@ class Origin(NamedTuple):
 
 
 def first_outside(task: Task[Any], hops: Sequence[Hop], receiver: Receiver) -> Origin:
-    """The hop to judge. `hops` are our own client, then the Received headers."""
+    """Return the hop to judge. `hops` are our own client, then the Received headers."""
     for place, hop in enumerate(hops):
         if hop.by_user:
             break
@@ -90,7 +90,7 @@ def first_outside(task: Task[Any], hops: Sequence[Hop], receiver: Receiver) -> O
 
 
 def _is_on_our_link(task: Task[Any], address: str, receiver: Receiver) -> bool:
-    """With IPv6 the hosts of a LAN have global addresses, in the same /64 as this server's."""
+    """Tell whether an address is in this server's /64. With IPv6, a LAN's hosts have global addresses."""
     if ":" not in address:
         return False
     ours = [receiver.address, *(task.lookup(receiver.name, "AAAA").records if receiver.name else ())]
@@ -114,13 +114,13 @@ def exchangers_of(
 
 
 def _is_direct(receiver: Receiver, exchangers: dict[str, Sequence[str]]) -> bool:
-    """Whether this server is an MX host, and the first of them is its site's own."""
+    """Tell whether this server is an MX host, and the first MX host is its site's own."""
     ours = [name for name, found in exchangers.items() if name == receiver.name or receiver.address in found]
     return bool(ours) and same_owner(next(iter(exchangers)), ours[0])
 
 
 def _is_ours(task: Task[Any], hop: Hop, receiver: Receiver, exchangers: dict[str, Sequence[str]]) -> bool:
-    """Whether it has a proven name in our domains, or in that of a filtering service which is our MX."""
+    """Tell whether a host has a proven name in our domains, or in that of a service which is our MX."""
     if hop.name and has_proven_name(hop):
         services = [name for name in exchangers if name != receiver.name]
         if is_under(hop.name, receiver.domains) or any(same_owner(hop.name, name) for name in services):
@@ -131,7 +131,10 @@ def _is_ours(task: Task[Any], hop: Hop, receiver: Receiver, exchangers: dict[str
 
 
 def could_have_relayed(hop: Hop, source: Source, receiver: Receiver) -> bool:
-    """A gateway may have no name in the DNS, or write its headers under another than it has there."""
+    """Tell whether this host may have written the Received header that names the source.
+
+    A gateway may have no name in the DNS, or write its headers under another name.
+    """
     by = source.hop.by
     if not by or by == receiver.name:
         return False

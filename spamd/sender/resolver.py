@@ -46,7 +46,7 @@ _PROMPT_SECONDS = 0.001
 # How long a message waits for a resolver that has gone silent.
 _GRACE_SECONDS = 0.02
 # The MTA has only so many sessions. While this many wait for a slow resolver, further ones wait but briefly.
-_MOST_PATIENT = 32
+_MOST_LONG_WAITS = 32
 _BRIEF_SECONDS = 0.25
 _ROOT = ("", "NS")
 _CACHE_BYTES = 3_000_000
@@ -64,7 +64,7 @@ Value = TypeVar("Value")
 
 
 class _Unanswered(BaseException):
-    """Not an Exception, so that it passes through a library's handlers."""
+    """Suspends a check. It is no Exception, so that it passes through a library's handlers."""
 
 
 def resolver_addresses(settings: DnsSection) -> list[tuple[str, int]]:
@@ -101,7 +101,7 @@ class Task(Generic[Value]):
         return answer if self._spent < _TASK_BYTES else FAILED
 
     def glance(self, name: str, kind: str, max_age: float = LONGEST_TTL) -> DnsAnswer:
-        """A look-up for a caller that bounds its own work."""
+        """Look up a name without counting the answer's size, for a caller that bounds its own work."""
         question = name.lower(), kind
         answer = self._answers.get(question) or self._ask(question, max_age)
         if isinstance(answer, _Query):
@@ -208,7 +208,7 @@ class Resolver:
         self._last_timely_reply = 0.0
         self._silent = False
         self._slow = False
-        self._patience = threading.Semaphore(_MOST_PATIENT)
+        self._long_waits = threading.Semaphore(_MOST_LONG_WAITS)
         self._closed = False
         self._poll = select.epoll()
         self._waiting = 0
@@ -273,31 +273,35 @@ class Resolver:
         if waiter.all_ended.acquire(timeout=min(_GRACE_SECONDS, left)):
             return
         # While the resolver is silent, queries still go out, and the first timely reply ends that state.
-        has_room = self._patience.acquire(blocking=False)
+        has_room = self._long_waits.acquire(blocking=False)
         # Slow by the probe alone, which no sender can delay by keeping its own names waiting.
-        patient = not self._silent and (has_room or not self._slow)
+        waits_long = not self._silent and (has_room or not self._slow)
         try:
-            if patient:
+            if waits_long:
                 if waiter.all_ended.acquire(timeout=left / 3):
                     return
                 # To tell a slow or silent resolver from one domain's servers.
                 self.start(probe)
             wait = (
-                deadline - time.monotonic() if patient else 0 if self._silent else min(_BRIEF_SECONDS, left)
+                deadline - time.monotonic()
+                if waits_long
+                else 0
+                if self._silent
+                else min(_BRIEF_SECONDS, left)
             )
             if waiter.all_ended.acquire(timeout=max(wait, 0)):
                 return
         finally:
             if has_room:
-                self._patience.release()
+                self._long_waits.release()
         with self._lock:
-            self._silent |= patient and left > self._timeout / 2 and self._last_timely_reply < began
+            self._silent |= waits_long and left > self._timeout / 2 and self._last_timely_reply < began
             for task in running:
                 task.expired = True
                 task.run()
 
     def close(self) -> None:
-        """Checks that are under way end as unknown."""
+        """Stop the thread. Checks that are under way end as unknown."""
         with self._lock:
             self._closed = True
             for query in list(self._queries.values()):
@@ -305,7 +309,7 @@ class Resolver:
             self._run_ready()
 
     def ask(self, question: Question, max_age: float, *, send: bool) -> DnsAnswer | _Query:
-        """For tasks, which hold the lock."""
+        """Return a cached answer, or the query that is under way. The caller must hold the lock."""
         now = time.monotonic()
         if cached := self._cache.get(question):
             answer, stored, ttl = cached
@@ -518,6 +522,6 @@ class Resolver:
 
 
 def _random_ids() -> list[bytes]:
-    """No two alike."""
+    """Return distinct query ids for one port."""
     noise = os.urandom(2 * _QUERIES_PER_PORT)
     return list(dict.fromkeys([noise[start : start + 2] for start in range(0, len(noise), 2)]))

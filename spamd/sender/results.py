@@ -33,7 +33,7 @@ class Result(NamedTuple):
 
 
 def _statements(value: str) -> Iterator[str]:
-    """What stands between semicolons, with no comments. Quoted text loses all that could pose as syntax."""
+    """Yield the text between semicolons, without comments. Quoted text loses what could pose as syntax."""
     words: list[str] = []
     position = 0
     while token := _TOKEN.search(value, position):
@@ -87,13 +87,13 @@ def trusted_results(headers: Headers, config: Config) -> list[Result]:
 
 
 def is_forged(value: str, server_name: str, config: Config) -> bool:
-    """Whether an incoming header claims to be ours, with no trusted earlier milter to account for it."""
+    """Tell whether an incoming header claims to be ours, and no trusted milter accounts for it."""
     server = authserv_id(value)
     return bool(server) and server == ascii_host(server_name) and not _is_trusted(server, config)
 
 
 def header_value(server_name: str, results: Iterable[Result], spf_identity: str = "mailfrom") -> str | None:
-    """None if there is nothing to say. A domain that is not a plain name is left out."""
+    """Return our header, or None if it would be empty. A domain that is not a plain name is left out."""
     statements = []
     for method, result, domain, policy in results:
         words = [f"{method}={result}"]
@@ -108,6 +108,6 @@ def header_value(server_name: str, results: Iterable[Result], spf_identity: str 
 
 
 def tags_in(text: str) -> dict[str, str]:
-    """Of a list such as `v=DMARC1; p=none`, in lower case."""
+    """Return the tags of a list such as `v=DMARC1; p=none`, in lower case."""
     pairs = (tag.partition("=") for tag in reversed(text.lower().split(";")))
     return {name.strip(): value.strip() for name, _, value in pairs}

@@ -43,7 +43,7 @@ _LARGEST_EXPONENT = 2**64
 _HASHED_BYTES = 32 * 1024 * 1024
 _PIECE_BYTES = 256 * 1024
 
-_FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
+FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+\n(?:[ \t].*+\n)*+)", re.MULTILINE)
 _SIGNATURE_VALUE = re.compile(rb"([;\s]b\s*+=)(?:[\sa-zA-Z0-9+/=]*[a-zA-Z0-9+/=])?")
 # dkimpy's patterns take more than linear time on a long run of white space.
 _LONG_GAP = re.compile(rb"\s{20,}")
@@ -94,7 +94,7 @@ class SignedMessage:
         """Lines end in CRLF as sent, or in LF as stored. A key that `keys` lacks was not asked for."""
         self._is_stored = b"\r" not in raw[max(body_start - 2, 0) : body_start]
         sent = block.replace(b"\n", b"\r\n") if self._is_stored else block
-        fields: list[Field] = _FIELD.findall(sent[:HEADER_BYTES])
+        fields: list[Field] = FIELD.findall(sent[:HEADER_BYTES])
         self._fields = fields[-_MOST_FIELDS:]
         self._has_all_fields = len(sent) < HEADER_BYTES and len(fields) <= _MOST_FIELDS
         self._raw = raw
@@ -207,7 +207,7 @@ class SignedMessage:
         return key.verifies(hashed, base64.b64decode(tags[b"b"]))
 
     def _body_matches(self, tags: Tags) -> tuple[bool, bool]:
-        """Whether the body has the signed hash, and whether that covers all of it."""
+        """Tell whether the body has the signed hash, and whether that covers all of it."""
         relaxed = tags.get(b"c", b"").endswith(b"/relaxed")
         how = relaxed, tags[b"a"].partition(b"-")[2].decode(), int(tags[b"l"]) if b"l" in tags else None
         if how not in self._hashes:
@@ -227,7 +227,7 @@ class SignedMessage:
 
 
 def signed_headers(fields: Sequence[Field], names: list[bytes], signature: Field, relaxed: bool) -> bytes:
-    """The headers as they are hashed (RFC 6376, 3.4 and 3.7). Those of one name go from the bottom up."""
+    """Return the headers as they are hashed (RFC 6376, 3.4 and 3.7), each name's from the bottom up."""
     by_name: dict[bytes, list[Field]] = {name: [] for name in names}
     for field in fields:
         if (name := field[0].lower()) in by_name:
@@ -244,7 +244,7 @@ def signed_headers(fields: Sequence[Field], names: list[bytes], signature: Field
 
 
 def canonical_body(raw: Raw, start: int, relaxed: bool, is_stored: bool = False) -> Iterator[bytes]:
-    """The body as it is hashed (RFC 6376, 3.4.3 and 3.4.4), in pieces."""
+    """Yield the body as it is hashed (RFC 6376, 3.4.3 and 3.4.4)."""
     held, line_ends, empty = b"", 0, True
     for position in range(start, len(raw), _PIECE_BYTES):
         piece = raw[position : position + _PIECE_BYTES]
@@ -310,7 +310,7 @@ def _read_key(record: bytes) -> _Key:
 
 
 def _arc_sets(fields: Sequence[Field]) -> list[list[Field]]:
-    """Each set's results, signature and seal, the oldest first. Raises if one is missing or doubled."""
+    """Return each set's results, signature and seal, oldest first. Raise if one is missing or doubled."""
     by_place: dict[tuple[int, bytes], list[Field]] = defaultdict(list)
     for field in fields:
         name = field[0].lower()

@@ -32,7 +32,7 @@ MOST_HOPS = 10
 
 
 def relay_networks(config: Config) -> list[Network]:
-    """The hosts whose Received headers the config tells us to believe."""
+    """Return the hosts whose Received headers the config tells us to believe."""
     return [*config.dns.relay_networks(), *config.milter.networks()]
 
 
@@ -77,7 +77,7 @@ def evidence_from_trace(headers: Headers, config: Config) -> Evidence:
 
 
 def _first_outside(hops: Sequence[Hop], relays: Sequence[Network]) -> tuple[int, int]:
-    """The places of the last hop that the site is sure to have recorded, and of the first from outside.
+    """Return the places of the last hop that the site surely recorded, and of the first from outside.
 
     They differ behind a relay that we know only by its greeting. Its word is good enough to learn from, but
     anyone can greet like that, so it moves nobody's reputation.
@@ -103,7 +103,7 @@ def _first_outside(hops: Sequence[Hop], relays: Sequence[Network]) -> tuple[int,
 
 
 def _with_checked_name(hop: Hop, recorded: Sequence[Result]) -> Hop:
-    """Our own look-up counts before the MTA's, which may not have made one."""
+    """Return the hop with the name from our own look-up, since the MTA may not have made one."""
     for method, result, name, address in recorded:
         if method == "iprev" and address == hop.address:
             return hop._replace(name="" if result == "fail" else name or hop.name or None)
@@ -111,7 +111,7 @@ def _with_checked_name(hop: Hop, recorded: Sequence[Result]) -> Hop:
 
 
 def _recorded_above(headers: Headers, own_hops: Sequence[Hop]) -> list[Result]:
-    """A sender cannot place a header above the Received header of the server that took the message."""
+    """Return the results that stand above our own Received header, where no sender can put any."""
     servers, left = {hop.by for hop in own_hops}, len(own_hops)
     results: list[Result] = []
     for name, value in headers.fields:

@@ -26,7 +26,10 @@ class SenderVerdict(NamedTuple):
 def conclude(
     found: Findings, message: bytes | BinaryIO, config: Config, header_block: bytes | None = None
 ) -> SenderVerdict:
-    """`header_block` is the headers as they arrived, if those of `message` have been edited since."""
+    """Verify the signatures and judge the sender.
+
+    `header_block` is the headers as they arrived, if those of `message` have been edited since.
+    """
     raw = as_raw(message)
     headers, body_start = read_headers(raw)
     trusted = trusted_results(headers, config)
@@ -94,7 +97,7 @@ def _dmarc_result(policy: Policy, results: Sequence[Result]) -> Result:
 
 
 def _is_vouched_for(chain: Chain, authors: Sequence[str], config: Config) -> bool:
-    """Whether a trusted sealer saw DMARC pass, and only trusted ones have had the message since."""
+    """Tell whether a trusted sealer saw DMARC pass, and only trusted ones have had the message since."""
     trusted = list(map(ascii_host, config.dns.trusted_sealers))
     for sealer, results in chain.sealers:
         if not is_under(sealer, trusted):

@@ -45,7 +45,7 @@ _NO_RECORDS = DnsAnswer()
 
 
 def question_wire(name: str, kind: str) -> bytes | None:
-    """None if no such name can exist."""
+    """Return the encoded question, or None if no such name can exist."""
     if not name:
         return _QUESTION_ENDS[kind]
     # Each dot gives way to the length of the label after it.
@@ -85,7 +85,7 @@ def _number(reply: bytes, start: cython.Py_ssize_t, size: cython.int) -> cython.
 
 
 def read_reply(reply: bytes, question: bytes, kind: str) -> tuple[DnsAnswer, float]:
-    """The answer, and how long it may be kept. The resolver has followed any CNAME for us."""
+    """Return the answer, and how long it may be kept. The resolver has followed any CNAME for us."""
     flags, answers, authorities = _number(reply, 2, 2), _number(reply, 6, 2), _number(reply, 8, 2)
     code = flags & 0xF
     if flags & _TRUNCATED or code not in (_NOERROR, _NXDOMAIN):
@@ -143,7 +143,7 @@ def _value(kind: str, reply: bytes, start: cython.Py_ssize_t, end: cython.Py_ssi
 
 @cython.cfunc
 def _name(reply: bytes, start: cython.Py_ssize_t) -> str:
-    """In lower case, without the last dot."""
+    """Return the name that begins at `start`, in lower case and without the last dot."""
     labels = []
     position: cython.Py_ssize_t = start
     for _ in range(_MOST_LABELS):

@@ -9,7 +9,6 @@ from spamd.config import Config
 from spamd.config.dns import DnsSection
 from spamd.mail.headers import read_headers
 from spamd.sender import signatures
-from spamd.sender.evidence import REASONS
 from spamd.sender.hops import is_generic, read_hop
 from spamd.sender.results import Result, authserv_id, header_value, is_forged, results_in
 from spamd.sender.trace import evidence_from_trace
@@ -144,10 +143,6 @@ def test_the_sites_own_hops_are_stepped_over():
     told = Config(dns=DnsSection(relays=("203.0.113.0/24",)))
     assert stored(relay("x.example (x.example [203.0.113.1])"), OURS, config=told) == stored(OURS)
     assert stored(relay("pop.example [203.0.113.1]", "POP3 (fetchmail-6.4)"), OURS).signals == ()
-
-
-def test_no_reason_code_misleads_a_rule_that_looks_for_yes():
-    assert not any("YES" in code for code in REASONS)
 
 
 @settings(derandomize=True, max_examples=400, deadline=None)

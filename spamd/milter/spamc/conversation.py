@@ -13,7 +13,7 @@ from spamd.engine.reasons import in_words
 from spamd.errors import DataError, NotPermittedError, SpamdError
 from spamd.learning import submission
 from spamd.learning.events import LabelResult
-from spamd.learning.server import caller_of, speaker
+from spamd.learning.server import caller_of, permitted_user
 from spamd.mail.window import BLOCK_BYTES, Raw, as_raw
 from spamd.milter import edits
 from spamd.milter.events import Addressed, describe
@@ -139,7 +139,7 @@ class Conversation:
             )
         # Unless told otherwise, spamc names the account that runs it. The admin's word holds for everyone.
         uid = caller_of(self._client)
-        user = speaker(self._config, uid, SITE if (uid, request.user) == (0, "root") else request.user)
+        user = permitted_user(self._config, uid, SITE if (uid, request.user) == (0, "root") else request.user)
         label, raw = _label_in(request), self._mail.spool.reader().read()
         result = submission.submit(self._config, submission.Request(label, len(raw), user), raw)
         if result in _LEARNED:

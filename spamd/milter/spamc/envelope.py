@@ -9,8 +9,8 @@ import re
 from spamd.milter.transaction import Peer, Recipient, Transaction, address_in, encodable
 from spamd.recipients.addresses import local_part
 from spamd.sender.hops import read_hop
+from spamd.sender.signatures import FIELD
 
-FIELD = re.compile(rb"^([!-9;-~]++)[ \t]*+:(.*+(?:\n[ \t].*+)*+)\n", re.MULTILINE)
 _MBOX_SENDER = re.compile(rb"From (\S+@\S+) ")
 _QUEUE_ID = re.compile(r"(?:\t|MTP\w* )id ([\w-]{1,40})", re.ASCII)
 _LIST_ITEM = re.compile(rb'(?:"(?:\\.|[^"\\])*+"|[^,\s"])++')

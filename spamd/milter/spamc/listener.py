@@ -10,28 +10,26 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from ipaddress import ip_network
 
 from spamd.config.daemon import SpamcSection
 from spamd.milter.events import Events, describe
 from spamd.milter.listener import BACKLOG, bound_socket
 from spamd.milter.spamc.protocol import failure
-from spamd.sender.hops import is_within
+from spamd.sender.hops import LOOPBACK, is_within
 
 MOST_CLIENTS = 256
 # For the whole conversation. Exim gives up after the same time.
 CLIENT_SECONDS = 120
 _LOOK_SECONDS = 1
-_LOOPBACK = ip_network("127.0.0.0/8"), ip_network("::1")
 
 
 class SpamcListener:
     """Without `spamc.listen`, each method does nothing."""
 
     def __init__(self, settings: SpamcSection, events: Events) -> None:
-        """Fail, with the cause, if the socket cannot be ours."""
+        """Raise an error that names the cause if the address cannot be bound."""
         self._events = events
-        self._allowed = (*_LOOPBACK, *settings.networks())
+        self._allowed = (*LOOPBACK, *settings.networks())
         where = settings.address()
         self._path = where.path if where else ""
         self._socket = bound_socket(where, settings.listen or "") if where else None

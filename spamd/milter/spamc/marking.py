@@ -5,8 +5,8 @@ import re
 from spamd.mail.window import Raw
 from spamd.milter import edits
 from spamd.milter.edits import Header
-from spamd.milter.spamc.envelope import FIELD
 from spamd.milter.transaction import Transaction
+from spamd.sender.signatures import FIELD
 
 _MBOX_LINE = re.compile(rb"(?:From (?!\s*:).*\n)?")
 
