@@ -84,7 +84,7 @@ def test_one_silent_name_costs_only_its_own_check(dns):
 
 @pytest.mark.parametrize(("delay", "early"), [(1, 1), (0, 0)], ids=["a slow resolver", "a slow sender"])
 def test_only_a_slow_resolver_shortens_the_wait_of_a_crowd(dns, monkeypatch, delay, early):
-    monkeypatch.setattr(resolver, "_MOST_PATIENT", 1)
+    monkeypatch.setattr(resolver, "_MOST_LONG_WAITS", 1)
     monkeypatch.setattr(resolver, "_BRIEF_SECONDS", 0.7)
     dns.zone["_dmarc.example.net"], dns.delay = {"TXT": SILENT}, delay
     with ThreadPoolExecutor(2) as pool, judging(dns, timeout_seconds=30) as judge:

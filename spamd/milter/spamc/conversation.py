@@ -12,7 +12,7 @@ from spamd.engine import Decision
 from spamd.engine.reasons import in_words
 from spamd.errors import DataError, NotPermittedError, SpamdError
 from spamd.learning import submission
-from spamd.learning.events import LabelResult
+from spamd.learning.reports import LabelResult
 from spamd.learning.server import caller_of, permitted_user
 from spamd.mail.window import BLOCK_BYTES, Raw, as_raw
 from spamd.milter import edits

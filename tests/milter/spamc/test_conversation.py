@@ -5,7 +5,7 @@ import signal
 import socket
 import subprocess
 import zlib
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
 
 import pytest
 
@@ -15,7 +15,9 @@ from harness.debian import unpack
 from harness.network import private_network
 from harness.processes import LOOPBACK, free_port, wait_until
 from harness.rig import Rig, copy_of_site, headers_of, status_of, with_start_up_code
-from spamd.milter.spamc.listener import MOST_CLIENTS
+from spamd.config.daemon import SpamcSection
+from spamd.milter.events import Events
+from spamd.milter.spamc import listener
 
 HAM, SPAM = samples.ham(1, seed=7)[0], samples.spam(1, seed=7)[0]
 POLICY = {"recipients": {"carol@example.org": {"block": ["sender@example.net"]}}}
@@ -176,10 +178,21 @@ def test_a_compressed_message_is_read_up_to_the_same_size(rig):
 
 def test_idle_and_slow_clients_hold_up_nobody(rig):
     with ExitStack() as stack:
-        idle = [stack.enter_context(connected(rig)) for _ in range(MOST_CLIENTS + 20)]
+        idle = [stack.enter_context(connected(rig)) for _ in range(listener.MOST_CLIENTS + 20)]
         idle[-1].sendall(b"CHECK SPAMC/1.5\r\nContent-length: 900\r\n\r\nSubject:")
         assert spamc(rig, SPAM, "-c")[0] == 1
         assert idle[0].recv(1) == b""
+
+
+def test_a_client_is_cut_off_when_its_time_is_up(scratch, monkeypatch):
+    monkeypatch.setattr(listener, "CLIENT_SECONDS", 0)
+    server = listener.SpamcListener(SpamcSection(f"unix:{scratch}/spamc.sock"), Events())
+    server.open()
+    server.serve(lambda client: client.recv(1))
+    with closing(server), socket.socket(socket.AF_UNIX) as idle:
+        idle.connect(f"{scratch}/spamc.sock")
+        idle.settimeout(120)
+        assert idle.recv(1) == b""
 
 
 def test_mail_is_answered_after_the_milter_process_has_died(rig):
@@ -190,8 +203,6 @@ def test_mail_is_answered_after_the_milter_process_has_died(rig):
 
 FAULTS = """
 from spamd.engine.engine import Engine
-from spamd.milter.spamc import listener
-listener.CLIENT_SECONDS = 3
 decide = Engine.decide
 Engine.decide = lambda self, parsed, to: 1 / 0 if to.recipients == ("bob",) else decide(self, parsed, to)
 """
@@ -209,7 +220,6 @@ def test_on_a_public_port(site, as_root):
 
     with private_network(), Daemon(site, with_start_up_code(site, FAULTS)) as daemon:
         rig = Rig(site, daemon, None)
-        idle = socket.create_connection((LOOPBACK, port), 120)
         assert ping_from("192.0.2.7") == b"SPAMD/1.5 0 PONG\r\n"
         assert ping_from("198.51.100.7") == b"SPAMD/1.0 77 198.51.100.7 is not in spamc.clients\r\n"
 
@@ -218,7 +228,5 @@ def test_on_a_public_port(site, as_root):
 
         status, marked = spamc(rig, b"X-Spam-Flag: YES\n" + SPAM, "-E", "-u", "bob")
         assert (status, status_of(marked)["tests"], b"X-Spam-Flag" in marked) == (0, "SCORER_ERROR", False)
-        with idle:
-            assert idle.recv(1) == b""
         daemon.process.send_signal(signal.SIGTERM)
         assert daemon.process.wait(120) == 0
