@@ -1,16 +1,14 @@
-"""Set-up's and the doctor's part in knowing whose mail an address is."""
+"""Lets the daemon read the MTA's alias tables, and checks that it can."""
 
-import errno
 import os
-import pwd
 import shlex
-import struct
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
 from spamd.admin.findings import Finding, fault, fine
 from spamd.admin.machine import Machine, account
+from spamd.admin.setup import acl
 from spamd.admin.setup.changes import Change
 from spamd.config import Config
 from spamd.errors import UnavailableError
@@ -18,18 +16,9 @@ from spamd.recipients.refresh import look_up_now, mta_config, open_tables
 from spamd.store.database import reading
 from spamd.store.directory import table_facts
 
-# Linux's stored form of an access control list, as setfacl writes it. Many servers lack that program.
-_ACL = "system.posix_acl_access"
-_ACL_HEADER, _ACL_ENTRY = struct.pack("<I", 2), struct.Struct("<HHI")
-_OWNER, _USER, _GROUP, _MASK, _OTHERS = 0x01, 0x02, 0x04, 0x10, 0x20
-_NO_ID = 0xFFFFFFFF
-
-# Permissions, by tag and id.
-_Acl = dict[tuple[int, int], int]
-
 
 def changes(config: Config, machine: Machine) -> Iterator[Change]:
-    """Postfix opens its tables as root, so one that holds a password is often root's alone."""
+    """Yield the access that the daemon lacks. Postfix opens tables as root, so many are root's alone."""
     if (path := _site_config(config, machine)) is None:
         return
     try:
@@ -38,11 +27,11 @@ def changes(config: Config, machine: Machine) -> Iterator[Change]:
         return
     for each in _files_and_folders(tables.files - set(map(Path, tables.includes)), path):
         right, letter, verb = (os.X_OK, "x", "enter") if each.is_dir() else (os.R_OK, "r", "read")
-        if not _permits(each, account(machine.user), right):
+        if not acl.permits(each, account(machine.user), right):
             yield Change(
                 f"Let {machine.user} {verb} {each}, to know whose mail an address is",
                 shlex.join(["setfacl", "-m", f"u:{machine.user}:{letter}", str(each)]),
-                partial(_permit, each, machine.user, right),
+                partial(acl.permit, each, machine.user, right),
             )
     with reading(config) as db:
         is_known = bool(table_facts(db).read)
@@ -58,16 +47,16 @@ def removal(config: Config, machine: Machine) -> Iterator[Change]:
     except UnavailableError:
         return
     for each in _files_and_folders(tables.files, path):
-        if (_USER, user.pw_uid) in _acl_of(each):
+        if acl.names(each, user.pw_uid):
             yield Change(
                 f"Take back {machine.user}'s access to {each}",
                 shlex.join(["setfacl", "-x", f"u:{machine.user}", str(each)]),
-                partial(_revoke, each, user.pw_uid),
+                partial(acl.revoke, each, user.pw_uid),
             )
 
 
 def findings(config: Config) -> Iterator[Finding]:
-    """Both as the daemon last found the tables, and as they are now."""
+    """Report the problems that the daemon last had with the tables, and those that they have now."""
     with reading(config) as db:
         stored = table_facts(db)
     problems, mta = list(stored.problems), stored.mta
@@ -91,7 +80,7 @@ def findings(config: Config) -> Iterator[Finding]:
 
 
 def _site_config(config: Config, machine: Machine) -> Path | None:
-    """With --root, never the live machine's."""
+    """Return the MTA's config, but with --root never that of the live machine."""
     path = mta_config(config)
     return path if path and path.is_relative_to(machine.root) else None
 
@@ -103,53 +92,3 @@ def _files_and_folders(tables: set[Path], mta_config: Path) -> list[Path]:
         each for file in files for each in file.parents if each == file.parent or each.is_relative_to(top)
     }
     return sorted({*folders, *files})
-
-
-def _acl_of(path: Path) -> _Acl:
-    try:
-        stored = os.getxattr(path, _ACL)[len(_ACL_HEADER) :]
-        return {(tag, number): rights for tag, rights, number in _ACL_ENTRY.iter_unpack(stored)}
-    except OSError as error:
-        if error.errno not in (errno.ENODATA, errno.ENOTSUP):
-            raise
-    mode = path.stat().st_mode
-    return {(_OWNER, _NO_ID): mode >> 6 & 7, (_GROUP, _NO_ID): mode >> 3 & 7, (_OTHERS, _NO_ID): mode & 7}
-
-
-def _permits(path: Path, user: pwd.struct_passwd | None, right: int) -> bool:
-    """A user who is yet to be added has the rights of anyone."""
-    acl, status = _acl_of(path), path.stat()
-    mask = acl.get((_MASK, _NO_ID), 7)
-    if user and user.pw_uid in (0, status.st_uid):
-        return True
-    if user and (_USER, user.pw_uid) in acl:
-        return bool(acl[_USER, user.pw_uid] & mask & right)
-    if user and status.st_gid in os.getgrouplist(user.pw_name, user.pw_gid):
-        return bool(acl[_GROUP, _NO_ID] & mask & right)
-    return bool(acl[_OTHERS, _NO_ID] & right)
-
-
-def _permit(path: Path, user: str, right: int) -> None:
-    acl, uid = _acl_of(path), pwd.getpwnam(user).pw_uid
-    acl[_USER, uid] = acl.get((_USER, uid), 0) | right
-    acl[_MASK, _NO_ID] = acl.get((_MASK, _NO_ID), acl[_GROUP, _NO_ID]) | right
-    try:
-        _set_acl(path, acl)
-    except OSError as error:
-        raise UnavailableError(
-            f"cannot give {user} access to {path}: {error.strerror}; give it by the file's group instead"
-        ) from None
-
-
-def _revoke(path: Path, uid: int) -> None:
-    acl = _acl_of(path)
-    del acl[_USER, uid]
-    if all(number == _NO_ID for _, number in acl):
-        # Without a mask, Linux turns the list back into a plain mode.
-        acl[_GROUP, _NO_ID] &= acl.pop((_MASK, _NO_ID))
-    _set_acl(path, acl)
-
-
-def _set_acl(path: Path, acl: _Acl) -> None:
-    entries = (_ACL_ENTRY.pack(tag, acl[tag, number], number) for tag, number in sorted(acl))
-    os.setxattr(path, _ACL, _ACL_HEADER + b"".join(entries))

@@ -1,6 +1,6 @@
 """A change to the machine, which can be shown before it is made.
 
-Each maker here gives no change where the machine is already as wanted, so set-up is safe to repeat.
+No change is listed where the machine is already as wanted, so setup is safe to repeat.
 """
 
 import os
@@ -8,26 +8,31 @@ import pwd
 import shlex
 import shutil
 import stat
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from spamd import safeio
 from spamd.admin.machine import account, read_text
-from spamd.mta.programs import run
+from spamd.mta.programs import run, succeeds
 
 BACKUP_SUFFIX = ".before-spamd"
 
 
 class Change(NamedTuple):
     summary: str
-    lines: str
-    """The exact text or command."""
+    lines: str  # The exact text or command.
     make: Callable[[], object]
 
 
 def command(summary: str, *argv: str) -> Change:
     return Change(summary, shlex.join(argv), lambda: run(*argv))
+
+
+def reload_if_running(name: str, status: Sequence[str], reload: Sequence[str]) -> Change:
+    return Change(
+        f"Reload {name}, if it is running", shlex.join(reload), lambda: succeeds(*status) and run(*reload)
+    )
 
 
 def original_of(path: Path) -> Path:
@@ -55,7 +60,7 @@ def addition_to(path: Path, lines: str, why: str) -> Change:
     def append() -> None:
         keep_original(path)
         separator = "" if read_text(path).endswith("\n") else "\n"
-        # In place, so that the file keeps its owner and its links.
+        # It is written in place, so that the file keeps its owner and its links.
         with path.open("a") as file:
             file.write(separator + lines)
 
@@ -71,7 +76,7 @@ def edit_of(path: Path, old: str, new: str, why: str) -> Change:
 
 
 def deletion_of(*paths: Path) -> Change:
-    """Of files and whole folders, as far as they exist when it is made."""
+    """Return a change that deletes whichever of these files and folders exist when it is made."""
     return command("Delete what setup wrote", "rm", "-rf", "--", *map(str, paths))
 
 

@@ -1,4 +1,4 @@
-"""Dovecot: our Sieve scripts, and settings that add to the site's own."""
+"""Gives Dovecot our Sieve scripts, and settings that add to the site's own."""
 
 import re
 import shlex
@@ -12,25 +12,26 @@ from spamd.admin.machine import SHIPPED_COMMANDS, Machine, account, read_text, s
 from spamd.admin.setup.changes import (
     Change,
     addition_to,
-    command,
     deletion_of,
     edit_of,
     file_with,
     original_of,
+    reload_if_running,
 )
 from spamd.config import Config
 from spamd.config.loader import SYSTEM_CONFIG
 from spamd.errors import UnavailableError
 from spamd.mail.mailboxes.servers import dovecot_settings
-from spamd.mta.programs import run, succeeds
+from spamd.mta.programs import run
 
 _FOLDER = "/etc/dovecot/spamd"
 _SCRIPTS = ("file-spam.sieve", "report-ham.sieve", "report-spam.sieve")
 _REPORTER = "spamd-report"
-# Last in dovecot.conf, since the last setting wins. With "try", Dovecot starts without the file too.
+# This goes last in dovecot.conf, since the last setting wins. Dovecot starts without the file too.
 _INCLUDE = "!include_try spamd/dovecot.conf\n"
-# A setting that names Dovecot, or that may lead to it. Postfix's master.cf always defines the service lmtp.
+# This finds a setting that may lead to Dovecot. Postfix's master.cf always defines the service lmtp.
 _MAY_DELIVER = re.compile(r"(?im)^(?!lmtp\s+unix|.*sasl).*(lmtp|dovecot|transport_maps|procmail)")
+_RELOAD = reload_if_running("Dovecot", ("doveadm", "process", "status"), ("doveadm", "reload"))
 
 
 class Dovecot:
@@ -49,7 +50,7 @@ class Dovecot:
         return _INCLUDE in read_text(self.config_path)
 
     def mail_users(self) -> list[str]:
-        """The accounts that own virtual users' mail, as far as the settings name them."""
+        """Return the accounts that own virtual users' mail, as far as the settings name them."""
         named = [value for _, key, value in self._settings if key == "mail_uid"]
         for section, _, value in self._settings:
             named += re.findall(r"\buid=(\S+)", value) if section.startswith("userdb") else []
@@ -71,7 +72,7 @@ class Dovecot:
                 )
 
     def obstacle(self) -> str | None:
-        """Why set-up cannot wire it."""
+        """Return why setup cannot wire it, or None if it can."""
         if not self.config_path.exists():
             return f"there is no {self.config_path}"
         if any(_FOLDER in setting.value for setting in self._settings):
@@ -97,7 +98,7 @@ class Dovecot:
         if not self.is_wired:
             changes.append(addition_to(self.config_path, _INCLUDE, "file spam into Junk, and report moves"))
         if changes and self._machine.is_live:
-            changes += [Change("Compile the scripts", f"sievec {_FOLDER}", self._compile), self._reload()]
+            changes += [Change("Compile the scripts", f"sievec {_FOLDER}", self._compile), _RELOAD]
         return changes
 
     def removal(self) -> Iterator[Change]:
@@ -106,7 +107,7 @@ class Dovecot:
         if self.is_wired:
             yield edit_of(self.config_path, _INCLUDE, "", "no longer read spamd's settings")
             if self._machine.is_live:
-                yield self._reload()
+                yield _RELOAD
         reporter = self._machine.at(self._programs) / _REPORTER
         yield deletion_of(original_of(self.config_path), reporter, self._folder)
 
@@ -118,7 +119,7 @@ class Dovecot:
         return inbox.get("prefix", "") + ("Junk" if "Junk" in names or not names else names[0])
 
     def _merged(self, text: str, junk: str) -> str:
-        """The site's lists are extended, and our numbered settings follow its own."""
+        """Return our settings, with the site's lists extended and our numbered settings after its own."""
         taken = self._plugin
         for key in ("sieve_plugins", "sieve_global_extensions"):
             text = text.replace(f"{key} = ", f"{key} = {taken.get(key, '')}".rstrip() + " ")
@@ -131,7 +132,7 @@ class Dovecot:
         return f"# Written by `spamdctl setup`. Run it again if your own Sieve settings change.\n\n{settings}"
 
     def _compile(self) -> None:
-        """This reads the whole config too. If it fails, Dovecot must not meet our settings."""
+        """Compile the scripts, which also checks the whole config. If that fails, take our settings out."""
         try:
             # Without -c it would ask the running Dovecot, which has the old settings.
             run("sievec", "-c", str(self.config_path), _FOLDER)
@@ -139,12 +140,8 @@ class Dovecot:
             edit_of(self.config_path, _INCLUDE, "", "").make()
             raise UnavailableError(f"Dovecot is left without spamd's settings: {error}") from None
 
-    def _reload(self) -> Change:
-        reload = command("Reload Dovecot, if it is running", "doveadm", "reload")
-        return reload._replace(make=lambda: succeeds("doveadm", "process", "status") and reload.make())
-
 
 def _uid(name: str) -> str:
-    """Either side may give an account by its number."""
+    """Return an account's number, since either config may give that in place of its name."""
     user = account(name)
     return str(user.pw_uid) if user else name

@@ -43,7 +43,7 @@ _MOST_ADDRESSES = 20
 
 class Gateways(NamedTuple):
     addresses: list[str]
-    # Mail has come that way. Otherwise only the MX records point to them.
+    # This says that mail has come that way. Otherwise only the MX records point to them.
     is_seen: bool
 
     @property

@@ -1,4 +1,4 @@
-"""What set-up and the doctor need of a mail server, finding the machine's, and finding another filter."""
+"""Says what setup and the doctor need of a mail server, and finds this machine's server and other filters."""
 
 import os
 import re
@@ -14,7 +14,7 @@ from spamd.admin.setup.sendmail import Sendmail
 from spamd.config import Config
 from spamd.mta.programs import find_program
 
-# Each by its programs, and by the port that its guides use.
+# Each filter is known by its programs, and by the port that its guides use.
 _SIGNS = {
     "rspamd": r"rspam[dc]|(?::|inet:)11332\b",
     "SpamAssassin": r"spamass|\bspamc\b(?!/)|spampd|\bspamd\.service",
@@ -28,48 +28,47 @@ _DELIVERY_RULES = ("/etc/procmailrc", "/etc/maildroprc")
 class Mta(Protocol):
     name: str
     config_path: Path
-    running_config: Path
-    """What it reads itself, which for Sendmail is made from `config_path`."""
+    running_config: Path  # The server itself reads this. For Sendmail it is made from `config_path`.
 
     def settings(self) -> str:
-        """Its configuration, without comments."""
+        """Return its configuration, without comments."""
 
     def own_networks(self) -> list[str]:
-        """Whose outgoing mail it relays, loopback aside."""
+        """Return the networks whose outgoing mail it relays, other than loopback."""
 
     def smtp_address(self, config: Config) -> tuple[str, int] | None:
-        """Where mail from outside comes in."""
+        """Return the address at which mail from outside comes in."""
 
     def best_socket(self) -> Path: ...
 
     def socket_folder(self, config: Config, user: str) -> Iterator[Change]: ...
 
     def wiring(self, config: Config) -> Iterator[Change]:
-        """What it still needs to pass mail to the daemon. ConfigError if it could never reach the socket."""
+        """Yield what it still needs to pass mail to the daemon. Raise ConfigError if it never could."""
 
     def ordering(self, config: Config) -> Iterator[Change]:
         """Yield the changes that put our milter after those that must run before it."""
 
     def release_listener(self, config: Config) -> Iterator[Change]:
-        """What it still needs to take released mail, and to scan it as it does incoming mail."""
+        """Yield what it still needs to take released mail, and to scan it like incoming mail."""
 
     def unwiring(self, config: Config) -> Iterator[Change]:
-        """Our milter and listener out. ConfigError if mail would then still depend on the daemon."""
+        """Take out our milter and listener. Raise ConfigError if mail would still need the daemon."""
 
     def leftovers(self) -> list[Path]:
-        """Where set-up puts the socket's folder, and the copies of its files."""
+        """Return where setup puts the socket's folder and the copies of the server's files."""
 
     def reload(self) -> Iterator[Change]: ...
 
     def exemption(self, client: str, config: Config) -> str | None:
-        """The setting by which it does not consult us about mail from this address, if there is one."""
+        """Return the setting by which it does not consult us about mail from this address, if there is one."""
 
     def findings(self, config: Config) -> Iterator[Finding]:
-        """What is amiss, and not for set-up to change."""
+        """Yield what is amiss, and not for setup to change."""
 
 
 def find_mta(machine: Machine) -> Mta | None:
-    """A removed package leaves its config behind, so Postfix also needs its program."""
+    """Return the mail server. A removed Postfix leaves its config behind, so its program must exist too."""
     other_instance = os.environ.get("MAIL_CONFIG") if machine.is_live else None
     main_cf = Path(other_instance or machine.at("/etc/postfix"), "main.cf")
     if main_cf.exists() and find_program("postconf"):
@@ -80,7 +79,7 @@ def find_mta(machine: Machine) -> Mta | None:
 
 
 def find_other_filter(machine: Machine, mta: Mta | None) -> str | None:
-    """Its name, and where it was seen. Beside one, a new site starts in shadow mode."""
+    """Return another filter's name and where it was seen. Beside one, a new site starts in shadow mode."""
     enabled = machine.at("/etc/systemd/system/multi-user.target.wants")
     places = {
         **({f"{mta.name}'s config": mta.settings()} if mta else {}),

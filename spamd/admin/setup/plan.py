@@ -64,13 +64,11 @@ _SEARCH = """
 
 class Survey(NamedTuple):
     machine: Machine
-    mta: Mta | None
-    """None where the daemon is asked by Exim or spamc, or from another machine."""
+    mta: Mta | None  # There is none where the daemon is asked by Exim or spamc, or from another machine.
     other_filter: str | None
     config_path: Path
     config: Config
-    new_config: str | None
-    """The text to write, where the site has no config yet."""
+    new_config: str | None  # This is the text to write, where the site has no config yet.
 
 
 class Choices(NamedTuple):
@@ -108,7 +106,7 @@ def survey(machine: Machine, config_path: Path, choices: Choices) -> Survey:
 
 
 def own_changes(site: Survey, services: Services, train: bool) -> Iterator[Change]:
-    """In the order to make them."""
+    """Yield the changes to spamd's own user, files and services, in the order in which to make them."""
     machine, config = site.machine, site.config
     yield from _account(machine, config)
     if site.new_config:
@@ -142,7 +140,7 @@ def mta_changes(site: Survey) -> list[Change]:
 
 
 def removal(machine: Machine, config: Config) -> Iterator[Change]:
-    """The config, the state and their user stay.
+    """Yield the changes that take the filter off the machine. The config, the state and their user stay.
 
     The daemon stops only once no server asks for it, so mail flows whichever step fails.
     """

@@ -1,4 +1,4 @@
-"""What a first model would do on a site's newest mail. It is fitted in memory, and nothing is stored."""
+"""Tells what a first model would do on a site's newest mail. It is fitted in memory, and not stored."""
 
 from collections import deque
 from collections.abc import Iterator, Sequence
@@ -31,7 +31,7 @@ MOST_PER_CLASS = 2000
 
 
 def preview(config: Config, now: float, report: Warn) -> Manifest:
-    """Its figures are out of fold. DataError says what is missing if there is too little mail."""
+    """Return the model's out-of-fold figures. With too little mail, a DataError says what is missing."""
     mailboxes = training_mailboxes(config.training)
     not_ham = {str(path.resolve()) for path in matches([*mailboxes.spam, *mailboxes.sent])}
     kinds: dict[MailClass, tuple[Sequence[Path], Walk]] = {
@@ -40,19 +40,17 @@ def preview(config: Config, now: float, report: Warn) -> Manifest:
     }
     events, mail = list[LabelEvent](), dict[bytes, KnownMessage]()
     for kind, (patterns, walk) in kinds.items():
-        for user, message in newest_mail(patterns, walk):
+        for user, message in newest_mail(patterns, walk, MOST_PER_CLASS):
             key, parsed = identity(message.raw), extract(message.raw)
             if not refusal_of(parsed, kind):
                 event = event_of(key, message.raw, found_in_folder(message, kind, user), now)
                 events.append(event._replace(id=len(events)))
-                arrived, evidence = (
-                    arrival_time(message, parsed.headers),
-                    evidence_from_trace(parsed.headers, config),
-                )
+                arrived = arrival_time(message, parsed.headers)
+                evidence = evidence_from_trace(parsed.headers, config)
                 mail[key] = KnownMessage(arrived, keys_of(parsed), parsed.features, evidence)
     sent = {
         key: arrival_time(message)
-        for _, message in newest_mail(mailboxes.sent, Walk(report))
+        for _, message in newest_mail(mailboxes.sent, Walk(report), MOST_PER_CLASS)
         for key in sent_copy_keys(read_headers(message.raw)[0])
     }
     context = Context(
@@ -62,9 +60,8 @@ def preview(config: Config, now: float, report: Warn) -> Manifest:
     return fit_labels([each for each in labels if each.audience is Audience.EVERYONE], context).model.manifest
 
 
-def newest_mail(patterns: Sequence[Path], walk: Walk, most: int = 0) -> Iterator[tuple[str, StoredMessage]]:
-    """Take the same share of each folder. A Maildir's names are in order of arrival."""
-    most = most or MOST_PER_CLASS
+def newest_mail(patterns: Sequence[Path], walk: Walk, most: int) -> Iterator[tuple[str, StoredMessage]]:
+    """Yield about `most` messages with their users: the same share of each folder, by Maildir's order."""
     quiet = walk._replace(report=lambda problem: None)
     files = max(sum(len(folder.files) for _, folder in _folders(patterns, quiet)), 1)
     per_file = ceil(most / files)

@@ -34,14 +34,14 @@ SCANNING_OPTIONS = (
 
 
 def postfix_service(config: Config, inherited: Mapping[str, str] | None = None, chroot: bool = True) -> str:
-    """For master.cf. It finds the milters' sockets only if it is chrooted as the smtpd of port 25 is."""
+    """Return the lines for master.cf. To find the milters, it must be chrooted as the smtpd of port 25 is."""
     options = (f"{name}={value}" for name, value in {**POSTFIX_OPTIONS, **(inherited or {})}.items())
     lines = "".join(f"  -o {{ {option} }}\n" if " " in option else f"  -o {option}\n" for option in options)
     return f"{config.quarantine.smtp} inet n - {'y' if chroot else 'n'} - - smtpd\n{lines}"
 
 
 def sendmail_option(config: Config) -> str:
-    """For sendmail.mc."""
+    """Return the line for sendmail.mc."""
     host, port = host_and_port(config.quarantine.smtp)
     family = "inet6" if ":" in host else "inet"
     return f"DAEMON_OPTIONS(`Family={family}, Name=spamd-release, Addr={host}, Port={port}')dnl\n"

@@ -1,4 +1,4 @@
-"""Sendmail: our lines in sendmail.mc."""
+"""Puts our lines into Sendmail's sendmail.mc, checks them, and takes them out."""
 
 import os
 import re
@@ -8,14 +8,7 @@ from pathlib import Path
 
 from spamd.admin.findings import Finding, fault, warning
 from spamd.admin.machine import Machine, read_text
-from spamd.admin.setup.changes import (
-    Change,
-    addition_to,
-    command,
-    edit_of,
-    folder_of,
-    original_of,
-)
+from spamd.admin.setup.changes import Change, addition_to, command, edit_of, folder_of, original_of
 from spamd.admin.setup.release_listener import sendmail_option
 from spamd.config import Config
 from spamd.config.sockets import host_and_port, parse_socket
@@ -76,17 +69,15 @@ class Sendmail:
         yield addition_to(self.config_path, line, "filter last, and pass mail if spamd is down")
 
     def ordering(self, config: Config) -> Iterator[Change]:
-        """A signer signs released mail, which comes from loopback. We can undo only earlier signatures."""
-        if not self._later_filters(config):
-            return
+        """Put us last. A DKIM signer signs released mail, and we can take off only an earlier signature."""
         ours, why = self._our_filter(config), "spamd runs last, after any DKIM signer"
-        assert ours
+        if not (ours and self._later_filters(config)):
+            return
         for found in _FILTER_LIST.finditer(self.settings()):
             if ours[1] in (names := _names_in(found[1])):
                 others = ", ".join(name for name in names if name != ours[1])
                 yield edit_of(self.config_path, found[0], found[0].replace(found[1], others), why)
-        own_line = rf"(?m)^[ \t]*{re.escape(ours[0])}\s*\)(?:dnl.*)?\n?"
-        if not (lines := re.findall(own_line, read_text(self.config_path))):
+        if not (lines := _lines_with(ours[0], read_text(self.config_path))):
             raise ConfigError(f"{self.config_path}: put the filter {ours[1]} on a line of its own, and last")
         yield edit_of(self.config_path, lines[0], "", why)
         yield addition_to(self.config_path, f"{ours[0]})dnl\n", why)
@@ -117,7 +108,7 @@ class Sendmail:
         if ours and len(listeners) == 2 and _DEFAULT_LISTENER not in read_text(original_of(self.config_path)):
             ours += [_DEFAULT_LISTENER.partition(")")[0]] if _DEFAULT_LISTENER in text else []
         for start in ours:
-            for line in re.findall(rf"(?m)^[ \t]*{re.escape(start)}\s*\)(?:dnl.*)?\n?", text):
+            for line in _lines_with(start, text):
                 rest = rest.replace(start, "")
                 yield edit_of(self.config_path, line, "", "spamd is no longer used")
         # Sendmail does not start if a list names a filter that is not defined.
@@ -183,6 +174,11 @@ class Sendmail:
         return [_options(text) for text in _LISTENER.findall(self.settings())]
 
 
+def _lines_with(call: str, text: str) -> list[str]:
+    """Return the lines that hold only this call of a macro, which is given without its last bracket."""
+    return re.findall(rf"(?m)^[ \t]*{re.escape(call)}\s*\)(?:dnl.*)?\n?", text)
+
+
 def _names_in(filter_list: str) -> list[str]:
     return re.findall(r"[^\s,;]+", filter_list)
 
@@ -192,6 +188,6 @@ def _socket_of(options: str) -> str:
 
 
 def _options(text: str) -> dict[str, str]:
-    """Sendmail goes by the first letter of an option's name."""
+    """Return each option under the first letter of its name, which is all that Sendmail reads."""
     pairs = (option.partition("=") for option in text.split(","))
     return {name.strip()[:1].upper(): value.strip() for name, _, value in pairs}

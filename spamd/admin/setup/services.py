@@ -1,4 +1,4 @@
-"""The systemd units and the cron file: the shipped ones, with this site's paths and user put in."""
+"""Installs, starts and removes the shipped systemd units and cron file, with this site's paths and user."""
 
 import grp
 import os
@@ -64,7 +64,7 @@ class Services:
 
     def schedule(self) -> Iterator[Change]:
         if self._use_cron:
-            yield from file_with(self._machine.at(CRON_FILE), self._filled(_SHIPPED_CRON_FILE))
+            yield from file_with(self._machine.at(CRON_FILE), self._for_this_site(_SHIPPED_CRON_FILE))
         else:
             yield from (*self._unit_file(TRAINER), *self._unit_file(TIMER))
 
@@ -89,8 +89,8 @@ class Services:
             yield command("Start it", "systemctl", "restart", *restarted)
 
     def first_training(self) -> Change:
-        """The nightly command, in the foreground. If it fails it says why, and the daemon passes all mail."""
-        job = self._filled(_SHIPPED_CRON_FILE).splitlines()[-1].partition(" root ")[2]
+        """Run the nightly command in the foreground. If it fails it says why, and setup goes on."""
+        job = self._for_this_site(_SHIPPED_CRON_FILE).splitlines()[-1].partition(" root ")[2]
         argv = shlex.split(job.removesuffix(" --quiet"))
         return Change("Train the first model", shlex.join(argv), lambda: subprocess.run(argv, cwd="/"))
 
@@ -106,7 +106,7 @@ class Services:
         writable = "".join(
             f"ReadWritePaths={shlex.quote(str(folder))}\n" for folder in sorted(folders - _MADE_BY_THE_UNITS)
         )
-        text = self._filled(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
+        text = self._for_this_site(f"systemd/{name}").replace("UMask=", f"{writable}UMask=")
         if may_have_several_hosts(self._config) and name == TRAINER:
             text = text.replace("PrivateNetwork=yes\n", "").replace(
                 "=AF_UNIX\n", "=AF_UNIX AF_INET AF_INET6 AF_NETLINK\n"
@@ -116,7 +116,7 @@ class Services:
         if path.exists() or text != read_text(self._machine.at(_PACKAGED_UNITS) / name):
             yield from file_with(path, text)
 
-    def _filled(self, name: str) -> str:
+    def _for_this_site(self, name: str) -> str:
         user = self._machine.user
         existing = account(user)
         group = grp.getgrgid(existing.pw_gid).gr_name if existing else user
@@ -154,7 +154,7 @@ class Services:
 
 
 def unit_removal(machine: Machine) -> Iterator[Change]:
-    """The package's own units stay, stopped and disabled."""
+    """Yield the changes that remove our units. The package's own stay, stopped and disabled."""
     links = {DAEMON: ENABLED_DAEMON, WEB: ENABLED_WEB, TIMER: ENABLED_TIMER}
     units = [machine.at(UNITS) / name for name in (*links, TRAINER)]
     has_systemd = machine.is_live and machine.has_systemd

@@ -1,6 +1,6 @@
-"""Set-up's and the doctor's part in a site that shares a database.
+"""Lets the daemon read the files that a shared database's URL names, and checks that it connects.
 
-Both run as root, who may reach the database where the daemon cannot.
+Setup and the doctor run as root, who may reach the database where the daemon cannot.
 """
 
 import os
@@ -23,14 +23,14 @@ _PUBLIC_FILES = "sslrootcert|sslcert|sslcrl"
 
 
 def changes(config: Config, config_path: Path, machine: Machine) -> Iterator[Change]:
-    """A copy from another host is root's. A file outside the config's folder may be another program's too."""
+    """Give the daemon the private files in the config's folder. One elsewhere may be another program's."""
     user = account(machine.user)
     for path in site.files_in_url(config, _PRIVATE_FILES):
         if path.resolve().is_relative_to(config_path.parent.resolve()) and not (
             user and path.stat().st_uid == user.pw_uid and _is_private(path)
         ):
             summary = f"Give {path} to {machine.user} alone"
-            yield Change(summary, _giving(path, machine.user), partial(_give, path, machine.user))
+            yield Change(summary, _command_to_give(path, machine.user), partial(_give, path, machine.user))
 
 
 def findings(config: Config, machine: Machine, daemon_answers: bool) -> Iterator[Finding]:
@@ -42,7 +42,7 @@ def findings(config: Config, machine: Machine, daemon_answers: bool) -> Iterator
             is_secret = path in private and blocking == path.resolve()
             yield fault(
                 f"The daemon's user {machine.user} cannot read {path}, which the database's URL names.",
-                _giving(path, machine.user) if is_secret else f"chmod a+rX {blocking}",
+                _command_to_give(path, machine.user) if is_secret else f"chmod a+rX {blocking}",
             )
     up = {host.name for host in site.all_hosts(config) if host.silent < hosts.SILENT_SECONDS}
     if host_of(config) in up:
@@ -60,11 +60,11 @@ def has_other_hosts(config: Config) -> bool:
 
 
 def _is_private(path: Path) -> bool:
-    """libpq passes over any other."""
+    """Return whether only its owner has access. libpq ignores a password or key file that is not so."""
     return not path.stat().st_mode & 0o077
 
 
-def _giving(path: Path, user: str) -> str:
+def _command_to_give(path: Path, user: str) -> str:
     return f"chown {user} {shlex.quote(str(path))} && chmod 600 {shlex.quote(str(path))}"
 
 

@@ -1,6 +1,7 @@
-"""Set-up's and the doctor's part in the web page. The lines for a web server are printed, never applied.
+"""Makes the lines that put the page behind a web server, and checks that the page answers.
 
-They pass the sub-path on as it is, and keep the page out of the server's logs, since a link is a password.
+Setup only prints the lines. They pass the sub-path on as it is, and keep the page out of the server's
+logs, since a link is a password.
 """
 
 import http.client

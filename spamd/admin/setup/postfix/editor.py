@@ -1,21 +1,34 @@
-"""Changes to main.cf and master.cf, which postconf makes."""
+"""Makes changes to main.cf and master.cf, through postconf."""
 
+import grp
+import pwd
 import re
 import shutil
 import tempfile
 from pathlib import Path
 
+from spamd.admin.machine import account
 from spamd.admin.setup.changes import Change, keep_original, original_of
+from spamd.errors import ConfigError
 from spamd.mta.postconf import Parameter, Postconf
 
 
 def override_text(entries: list[str]) -> str:
-    """An override in master.cf may hold no spaces."""
+    """Return a list as the value of an override in master.cf, which may hold no spaces."""
     tight = (re.sub(r"\s*([{}=,])\s*", r"\1", entry) for entry in entries)
     return ",".join(",".join(entry.split()) for entry in tight)
 
 
 class PostfixEditor(Postconf):
+    def owner(self) -> pwd.struct_passwd:
+        name = self.get("mail_owner")
+        if (owner := account(name)) is None:
+            raise ConfigError(f"{self.folder}/main.cf: this machine has no user {name}, which is mail_owner")
+        return owner
+
+    def group(self) -> str:
+        return grp.getgrgid(self.owner().pw_gid).gr_name
+
     def written_before_setup(self) -> dict[str, str]:
         with tempfile.TemporaryDirectory() as folder:
             for file in (self.folder / "main.cf", self.folder / "master.cf"):
