@@ -196,7 +196,7 @@ def test_a_new_site_gets_a_retention_time_and_an_old_one_keeps_its_own(scratch):
     assert "deleted after 60 days" in trial.ctl("setup", "--apply").stdout
     path = trial.site.config_path
     assert load_config(path).quarantine.keep_unreviewed_days == 60
-    path.write_text(re.sub(r"quarantine:\n.*\n", "", path.read_text()))
+    path.write_text(re.sub(r"  keep_unreviewed_days:.*\n", "", path.read_text()))
     assert "deleted after" not in trial.ctl("setup", "--apply").stdout
     assert load_config(path).quarantine.keep_unreviewed_days is None
 

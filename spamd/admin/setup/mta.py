@@ -61,7 +61,7 @@ class Mta(Protocol):
     def reload(self) -> Iterator[Change]: ...
 
     def exemption(self, client: str, config: Config) -> str | None:
-        """Return the setting by which it does not consult us about mail from this address, if there is one."""
+        """Return the setting, if any, by which it does not ask us about mail from this address."""
 
     def findings(self, config: Config) -> Iterator[Finding]:
         """Yield what is amiss, and not for setup to change."""
