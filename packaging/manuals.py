@@ -9,7 +9,7 @@ import click
 from click.shell_completion import BashComplete, FishComplete, ZshComplete
 
 from spamd import __version__
-from spamd.cli.reference import COMMANDS, contexts
+from spamd.cli.reference import COMMANDS
 
 COMPLETIONS = {
     "bash-completion/completions/{}": BashComplete,
@@ -19,8 +19,21 @@ COMPLETIONS = {
 
 
 def literal(text: str) -> str:
-    """As a line of roff, in which a leading dot or quote would be a request."""
+    """Return the text as a line of roff, in which a leading dot or quote would be a request."""
     return "\\&" + " ".join(text.split()).replace("\\", "\\e").replace("-", "\\-")
+
+
+def contexts(
+    name: str, command: click.Command, parent: click.Context | None = None
+) -> Iterator[click.Context]:
+    """Yield the context of a command, and of each command below it."""
+    context = click.Context(command, parent, name)
+    yield context
+    if isinstance(command, click.Group):
+        for subname in command.list_commands(context):
+            subcommand = command.get_command(context, subname)
+            if subcommand and not subcommand.hidden:
+                yield from contexts(subname, subcommand, context)
 
 
 def usage(context: click.Context) -> str:
