@@ -142,16 +142,20 @@ def without_from(raw):
 
 
 def test_links_are_made_and_revoked(site, sh):
+    site.configure(milter={"local_domains": ["example.org"]})
     links = {
         "user": sh(shown("web", "sudo spamdctl web link ann@")),
         "admin": sh(shown("web", "sudo spamdctl web link --admin")),
         "pat": sh(shown("web", "sudo spamdctl web link --helpdesk")),
+        "dana": sh(shown("web", "sudo spamdctl web link --admin --domain")),
     }
 
     def working():
         return {whose for whose, link in links.items() if opens(link)}
 
     with WebPage(site):
+        assert working() == {"user", "admin", "pat", "dana"}
+        sh(shown("web", "sudo spamdctl web revoke --admin"))
         assert working() == {"user", "admin", "pat"}
         sh(shown("web", "sudo spamdctl web revoke ann@"))
         assert working() == {"admin", "pat"}

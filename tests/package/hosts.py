@@ -119,7 +119,7 @@ class Host(Container):
         return self.output("find /etc/postfix /etc/dovecot -type f -printf '%m ' -exec md5sum {} \\; | sort")
 
     def serve_web_page(self):
-        self.configure(shown_block("web", "web:").text)
+        self.configure(shown_block("web", "web:\n  url").text)
         printed = self.output(shown("web", "sudo spamdctl setup --apply"))
         lines = shown_block("web", "location").text
         assert " ".join(lines.split()) in " ".join(printed.split())
