@@ -7,13 +7,12 @@ logs, since a link is a password.
 import http.client
 from collections.abc import Iterator
 from contextlib import closing
-from ipaddress import ip_address
 from urllib.parse import urlsplit
 
 from spamd.admin.findings import Finding, fine, warning
 from spamd.admin.machine import Machine
 from spamd.config import Config
-from spamd.config.sockets import host_and_port
+from spamd.config.sockets import host_and_port, is_loopback
 
 # The web server shows this when spamd-web is down. The address may be a link, so no Referer must carry it.
 _DOWN = (
@@ -88,11 +87,11 @@ def findings(config: Config, machine: Machine) -> Iterator[Finding]:
     settings = config.web
     if not settings.url:
         return
-    if not _is_loopback(host_and_port(settings.listen)[0]):
+    if not is_loopback(host_and_port(settings.listen)[0]):
         yield warning(
             f"web.listen is {settings.listen}.", "Let only your web server reach it, or use 127.0.0.1."
         )
-    if settings.base.startswith("http:") and not _is_loopback(urlsplit(settings.base).hostname or ""):
+    if settings.base.startswith("http:") and not is_loopback(urlsplit(settings.base).hostname or ""):
         yield warning(
             "web.url is not https, so links can be read on their way.", "Give the site a certificate."
         )
@@ -119,10 +118,3 @@ def _serves_our_page(listen: str, prefix: str) -> bool:
         connection.request("GET", f"{prefix}/")
         answer = connection.getresponse()
         return answer.status == 200 and f'action="{prefix}/ask"'.encode() in answer.read(1 << 16)
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
