@@ -1,15 +1,17 @@
 """What the buttons on held mail do, and what the page then says."""
 
 import sqlite3
+import threading
 import time
 from contextlib import closing
 
 import pytest
 
 from harness import samples
+from harness.processes import wait_until
 from spamd.quarantine import review
 from spamd.store.database import database_path
-from spamd.web import journal
+from spamd.web import jobs, journal
 
 ALICE, BOB = "alice@example.org", "bob@example.org"
 
@@ -114,3 +116,22 @@ def test_a_form_that_is_sent_twice_works_once_and_keeps_its_undo(alice, hold, li
     assert (second.all(".notice"), learned) == (first.all(".notice"), [("spam", ALICE)])
     alice.undo(second)
     assert listed(ALICE) == [held]
+
+
+def test_slow_work_is_followed_by_its_own_visit_alone(alice, visit, link, hold, monkeypatch):
+    may_go, real = threading.Event(), review.confirm
+    monkeypatch.setattr(review, "confirm", lambda *arguments: may_go.wait(60) and real(*arguments))
+    monkeypatch.setattr(jobs, "WAIT_SECONDS", 0)
+    waiting = alice.post("/", do="spam", id=hold())
+    may_go.set()
+    path = waiting.response.request.path
+    assert waiting.all("h1") == ["Still working"]
+    wait_until(lambda: "Marked 1 message as spam. Offer 1" in alice.get(path).text, "the result")
+    assert "cannot tell how that ended" in visit(link(BOB)).get(path).text
+
+
+def test_staff_mark_spam_for_all_who_read_an_address(admin, hold, aliases, listed):
+    aliases({"team@example.org": (ALICE, BOB)})
+    held = hold(recipients=("team@example.org", "carol@example.org"))
+    admin.post("/admin/mail", do="spam", id=held, recipient="team@example.org")
+    assert [listed(user) for user in (ALICE, BOB, "carol@example.org")] == [[], [], [held]]
