@@ -406,6 +406,18 @@ def test_two_hosts_behind_https_while_the_mail_server_stalls_and_the_hosts_stop(
         assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
 
 
+def test_the_longer_words_of_other_languages_fit_a_phone(world, page):
+    user = "heidi@example.org"
+    hold(world.config, "Offer", 8, user)
+    page.goto(world.web.link(user))
+    for language in ("de", "fr", "es"):
+        page.set_extra_http_headers({"Accept-Language": language})
+        for path in ("/?all=1", "/lists", "/settings"):
+            page.goto(world.base + path)
+            shown = page.evaluate("[document.documentElement.lang, document.documentElement.scrollWidth]")
+            assert shown == [language, PHONE["width"]], path
+
+
 def test_every_page_is_accessible_at_360_px_in_light_and_dark(world, page):
     held = send_held(world, spam("W" * 120, f"{'long' * 15}@example.com", 7), "dave@example.org", SALES)
     axe = Axe()
