@@ -22,7 +22,8 @@ from spamd.quarantine.owners import address_of, address_owner, is_user
 from spamd.recipients import Directory
 from spamd.recipients.addresses import domain_of
 from spamd.store import web
-from spamd.store.database import reading
+from spamd.store.database import Database, reading
+from spamd.store.digests import subscription_of
 
 Area = Literal["user", "staff"]
 # Nobody waits longer than this for a busy database.
@@ -45,6 +46,7 @@ class Viewer(NamedTuple):
     name: str  # As the page shows it.
     # The address whose lists and settings these are. A shared one has none: they would bind others.
     account: str | None = None
+    language: str = ""  # It is empty unless the user has chosen one.
 
     @property
     def owner(self) -> str | None:
@@ -126,20 +128,22 @@ def admit(area: Area) -> None:
         raise SignedOutError
     with reading(config(), LOCK_SECONDS) as db:
         grant, key = links.redeem(config(), db, "session", token, time.time()), web.signing_key(db)
-    if key is None or area_of(grant.role) != area:
-        raise SignedOutError
-    g.viewer = _user(grant, key) if area == "user" else Viewer(grant, key, grant.name)
+        if key is None or area_of(grant.role) != area:
+            raise SignedOutError
+        g.viewer = _user(db, grant, key) if area == "user" else Viewer(grant, key, grant.name)
     if request.method not in ("GET", "HEAD"):
         check_form(viewer().form_token)
 
 
-def _user(grant: Grant, key: bytes) -> Viewer:
+def _user(db: Database, grant: Grant, key: bytes) -> Viewer:
     with closing(Directory(config())) as directory:
         address = address_of(directory, grant.name) or grant.name
         account = directory.address(grant.name) if is_user(grant.name) else None
         if not account and not directory.is_shared(address) and directory.is_outside(directory.user(address)):
             account = address
-    return Viewer(grant, key, address, account if account and _names_one_user(account) else None)
+        if not (account and _names_one_user(account)):
+            return Viewer(grant, key, address)
+        return Viewer(grant, key, address, account, subscription_of(db, directory.user(account)).language)
 
 
 def _names_one_user(address: str) -> bool:

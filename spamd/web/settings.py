@@ -36,13 +36,13 @@ _FREQUENCIES = {
 }
 
 
-def user_of(account: str) -> str:
+def _user_of(account: str) -> str:
     with closing(Directory(config())) as directory:
         return directory.user(account)
 
 
 def show(account: str) -> str:
-    user, permitted = user_of(account), _permitted_profiles(account)
+    user, permitted = _user_of(account), _permitted_profiles(account)
     with closing(Directory(config())) as directory:
         addresses = directory.addresses(user) if viewer().owner == user else ()
     return render_template(
@@ -56,7 +56,7 @@ def show(account: str) -> str:
         may_choose=len(permitted) > 1,
         frequency=digest.frequency_of(config(), user),
         frequencies={name: list(map(_, words)) for name, words in _FREQUENCIES.items()},
-        chosen_language=digest.language_of(config(), user),
+        chosen_language=viewer().language,
         languages=languages.offered(),
         sites_language=first_offered(config(), config().web.language, ENGLISH),
         addresses=named(addresses or [viewer().name], _MOST_ADDRESSES),
@@ -86,7 +86,7 @@ def _percent(share: float) -> str:
 
 
 def change(account: str) -> Response:
-    user, journal = user_of(account), Journal()
+    user, journal = _user_of(account), Journal()
     profile, frequency = request.form.get("profile"), request.form.get("frequency")
     is_new_profile = profile not in (None, preferences.profile_of(config(), account))
     language = request.form.get("language")
@@ -101,7 +101,7 @@ def change(account: str) -> Response:
     if frequency and frequency != digest.frequency_of(config(), user):
         with journal.doing(journal.entry("chose digest", "", account, frequency)):
             digest.set_frequency(config(), user, frequency)
-    if language not in (None, digest.language_of(config(), user)):
+    if language not in (None, viewer().language):
         with journal.doing(journal.entry("chose language", "", account, language or "automatic")):
             digest.set_language(config(), user, language or "")
         languages.speak(language or "")

@@ -6,7 +6,6 @@ from werkzeug import Response
 from spamd.admin.explanation import by_explanation
 from spamd.admin.helpdesk import recipients_of
 from spamd.metrics.decision_log import find_decision
-from spamd.quarantine import digest
 from spamd.quarantine.display import preview_of
 from spamd.quarantine.hazards import hazards
 from spamd.quarantine.index import Selection
@@ -26,8 +25,8 @@ pages.add_url_rule("/sign-out", view_func=signin.sign_out, methods=["POST"])
 @pages.before_request
 def _admit() -> None:
     access.admit("user")
-    if account := viewer().account:
-        languages.speak(digest.language_of(config(), settings_page.user_of(account)))
+    if viewer().language:
+        languages.speak(viewer().language)
 
 
 def _account() -> str:
