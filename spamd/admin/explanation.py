@@ -143,6 +143,15 @@ REAL_SIGNS = {
         "It came from a mail server with a good record.",
     ),
 }
+# The terms of the score that are not named signals.
+_SPAM_TERMS = {
+    "WORDS": N_("Its wording and layout are typical of spam."),
+    "HEADERS": N_("Its sender, subject and other header lines are typical of spam."),
+}
+_REAL_TERMS = {
+    "WORDS": "Its wording and layout are typical of real mail.",
+    "HEADERS": "Its sender, subject and other header lines are typical of real mail.",
+}
 
 _ONLY_MARKED = "It is only marked, and not held, because {}."
 _UNSURE = "The filter has seen little mail like it, so it is milder than it might have been."
@@ -237,8 +246,10 @@ def _signs_of_spam(recipient: FoundRecipient, decision: Decision | None) -> list
         for code, text in SPAM_SIGNS.items()
         if code in weights and (weights[code] > _WORTH_TELLING or code in _DANGERS)
     ]
-    if (words := _weight_of_words(decision)) > _WORTH_TELLING:
-        found.append((False, words, N_("Its wording and layout are typical of spam.")))
+    terms = _terms(decision)
+    found += [
+        (False, terms[name], text) for name, text in _SPAM_TERMS.items() if terms[name] > _WORTH_TELLING
+    ]
     found.sort(key=lambda sign: sign[:2], reverse=True)
     if sentences := list(dict.fromkeys(_(text) for *_rank, text in found)):
         return sentences
@@ -248,16 +259,16 @@ def _signs_of_spam(recipient: FoundRecipient, decision: Decision | None) -> list
 
 
 def _signs_of_real_mail(decision: Decision | None) -> list[str]:
-    weights = decision.signals if decision else {}
-    found = [(weights.get(code, 0), text) for code, text in REAL_SIGNS.items()]
-    found.append((_weight_of_words(decision), "Its wording and layout are typical of real mail."))
+    weights = {**(decision.signals if decision else {}), **_terms(decision)}
+    found = [(weights.get(code, 0), text) for code, text in (REAL_SIGNS | _REAL_TERMS).items()]
     sentences = dict.fromkeys(text for weight, text in sorted(found) if weight < -_WORTH_TELLING)
     return list(sentences) or ["Taken as a whole, it does not look like spam."]
 
 
-def _weight_of_words(decision: Decision | None) -> float:
-    """Return what the text and the headers added to the score, beside the named signals."""
-    if decision is None or decision.unguarded is None:
-        return 0
-    start = sum(weight for name, weight in decision.terms.items() if name.startswith("START_"))
-    return decision.unguarded - sum(decision.signals.values()) - start
+def _terms(decision: Decision | None) -> dict[str, float]:
+    """Return what the words and the headers each added to the score."""
+    terms = decision.terms if decision else {}
+    return {
+        "WORDS": terms.get("CONTENT", 0) + terms.get("COMMON_WORDS", 0),
+        "HEADERS": terms.get("HEADERS", 0),
+    }

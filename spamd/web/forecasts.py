@@ -121,11 +121,12 @@ def _wider_offer(forecast: Forecast, kind: Kind, entry: str) -> Iterator[Notice]
     domain = registered_domain(entry[1:])
     outcome = forecast.outcome(wider := f"*.{domain}")
     if not (outcome.entry and _follows(outcome, kind)):
+        example = f"@mail.{domain}" if entry == f"@news.{domain}" else f"@news.{domain}"
         text = _(
             "This covers only addresses that end in %(entry)s, and firms often write from others, "
             "such as %(example)s. The entry %(wider)s covers them all.",
             entry=entry,
-            example=f"@mail.{domain}" if entry == f"@news.{domain}" else f"@news.{domain}",
+            example=example,
             wider=wider,
         )
         yield Notice("caveat", text, offer=(kind, wider))

@@ -8,9 +8,9 @@ from spamd.engine.reasons import REASONS, SIGNAL_REASONS
 from spamd.policy.actions import Action
 
 
-def told(action, state=None, reasons="", log_odds=5.0, words=0.0, signals=None, **more):
+def told(action, state=None, reasons="", log_odds=5.0, words=0.0, signals=None, headers=0.0, **more):
     signals = signals or {}
-    terms = {"START_WHOLE": -3.0, "CONTENT": words}
+    terms = {"START_WHOLE": -3.0, "CONTENT": words - 1, "COMMON_WORDS": 1, "HEADERS": headers}
     total = sum(terms.values()) + sum(signals.values())
     decision = Decision("spam", Action(action), unguarded=total, signals=signals, terms=terms)
     return explain(
@@ -92,3 +92,9 @@ def test_every_reason_that_changes_an_outcome_changes_its_explanation():
         code for code in REASONS.keys() - SIGNAL_REASONS.keys() - others - faults if not differs(code)
     ] == []
     assert {*explanation.SPAM_SIGNS, *explanation.REAL_SIGNS} <= SIGNAL_REASONS.keys()
+
+
+def test_innocent_words_are_not_blamed_for_what_the_headers_did():
+    text = told("tag", words=-4.1, headers=6.5)
+    assert "header lines are typical of spam" in text
+    assert "wording" not in text
