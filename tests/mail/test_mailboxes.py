@@ -124,6 +124,11 @@ def test_what_is_not_mail_is_named_and_the_rest_is_read(tmp_path, name, content,
     assert problem.startswith(f"{tmp_path / name}: {cause}")
 
 
+def test_an_emptied_mbox_is_no_problem(tmp_path):
+    (tmp_path / "ann").touch()
+    assert read(tmp_path / "ann") == read(tmp_path) == ([], [])
+
+
 def test_text_with_no_headers_is_mail_if_it_is_named(tmp_path):
     (tmp_path / "note").write_bytes(b"Just a body\n")
     assert read(tmp_path / "note") == ([b"Just a body\n"], [])

@@ -82,7 +82,9 @@ def read_file(file: MailFile) -> Iterator[StoredMessage]:
         unread = "S" not in maildir_flags(file.name) if file.in_maildir else None
         blank = StoredMessage(file.path, b"", status.st_mtime, status.st_ctime, unread=unread)
         single = file.in_maildir or file.path.lower().endswith(".eml")
-        yield from _numbered(opened, blank, file.walk, single, surely_mail=single or not file.name)
+        # An mbox has no bytes once its user has fetched all their mail.
+        if single or status.st_size:
+            yield from _numbered(opened, blank, file.walk, single, surely_mail=single or not file.name)
 
 
 def _read_or_report(file: MailFile, report: Warn) -> Iterator[StoredMessage]:
