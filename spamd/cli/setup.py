@@ -229,9 +229,9 @@ def _show_survey(site: Survey) -> None:
 def _show_spamc_client(site: Survey) -> None:
     say("\nLeft for you")
     if (client := find_spamc_client(site.machine)) and (where := site.config.spamc.address()):
-        say(f"This makes {client.name} ask the daemon:", 2)
-        say(client.setting(where), _INDENT)
-    say(f"The lines for Exim's ACL, procmail and maildrop are in {MANUAL}.", 2)
+        say(client.advice(where, site.config.milter.shadow), 2)
+    else:
+        say(f"The lines for Exim's ACL, procmail and maildrop are in {MANUAL}.", 2)
 
 
 def _show_gateway(site: Survey) -> None:
@@ -276,7 +276,7 @@ def _show_preview(config: Config) -> bool:
         manifest = preview(config, time.time(), warn)
     except DataError as error:
         say(f"Not yet: {error}.", 2)
-        say("Name other mailboxes with --ham and --spam. Until then, the shipped weights tag spam.", 2)
+        say("Name other mailboxes with --ham and --spam. Until then, the shipped weights score mail.", 2)
         return False
     say(f"Tried on the newest {manifest.ham:,} real messages and {manifest.spam:,} spam.", 2)
     say("\n".join(held_out_figures(manifest)), 2)
@@ -320,6 +320,7 @@ def _way_further(site: Survey) -> str:
     if config.milter.shadow:
         return (
             "The site is in shadow mode: it takes no action, and writes only X-Spamd-Milter-* headers.\n"
+            "`spamdctl import` copies the other filter's lists, and `spamdctl compare` compares the two.\n"
             f"To take over, turn the other filter off, and set `shadow: false` {reload}."
         )
     if site.mta is None:

@@ -31,7 +31,13 @@ def test_a_site_with_only_exim_is_set_up_trained_and_examined(scratch, as_root):
 
     site.config = yaml.safe_load(site.config_path.read_text())
     site.configure(**site.usual)
-    site.configure(dns={"checks": False}, metrics={"listen": None})
+    site.configure(dns={"checks": False}, metrics={"listen": None}, milter={"shadow": True})
+    # With our address alone, a site in shadow mode would have no filter.
+    for command in ("setup", "doctor"):
+        said = site.ctl(command, *there, check=False).stdout
+        assert "Make Exim ask both filters" in said
+        assert setting not in said
+    site.configure(milter={"shadow": False})
     with Daemon(site):
         assert f"Fix: Set `{setting}`" in site.ctl("doctor", *there, check=False).stdout
         exim_config.write_text(f"{setting}\n")

@@ -1,6 +1,5 @@
 """The lines of the page on Exim and spamc, on Debian's own programs."""
 
-import re
 import socketserver
 import subprocess
 import threading
@@ -108,7 +107,7 @@ def test_our_own_users_mail_is_left_alone(rig, who):
 class OldFilter(socketserver.StreamRequestHandler):
     def handle(self):
         self.rfile.read()
-        self.wfile.write(b"SPAMD/1.1 0 EX_OK\r\nSpam: False ; 1.5 / 5.0\r\n\r\nIts report\r\n")
+        self.wfile.write(b"SPAMD/1.1 0 EX_OK\r\nSpam: True ; 7.5 / 5.0\r\n\r\nIts report\r\n")
 
 
 def test_beside_another_filter_nothing_is_refused_or_flagged(rig):
@@ -116,7 +115,7 @@ def test_beside_another_filter_nothing_is_refused_or_flagged(rig):
     folder = rig.site.folder / "beside"
     address = at(rig.site, shown_block("exim", "spamd_address = $").text)
     settings = f"{address}CHECK_DATA_LOCAL_ACL_FILE = CONFDIR/spamd.acl"
-    ours = re.sub(".*remove_header.*", shown("exim", "warn set"), shown_block("exim", "accept").text)
+    ours = shown_block("exim", "warn   spam = nobody\n").text
     theirs = "warn spam = nobody:true\n add_header = X-Spam-Score: $spam_score\n"
     with (
         Exim(folder, settings.replace("127.0.0.1 783", f"{folder}/old.sock"), theirs + ours) as exim,
@@ -125,7 +124,7 @@ def test_beside_another_filter_nothing_is_refused_or_flagged(rig):
         (folder / "old.sock").chmod(0o666)
         threading.Thread(target=old_filter.handle_request, daemon=True).start()
         headers = headers_of(rig._replace(mta=exim).deliver(samples.gtube()))
-    assert (headers["X-Spam-Score"], headers["X-Spam-Flag"]) == ("1.5", None)
+    assert (headers["X-Spam-Score"], headers["X-Spam-Status"], headers["X-Spam-Flag"]) == ("7.5", "Yes", None)
     assert headers["X-Spamd-Milter-Action"] == "reject"
 
 

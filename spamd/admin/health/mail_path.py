@@ -52,8 +52,8 @@ def check_daemon(site: Subject) -> Iterator[Finding]:
             yield fault(f"The daemon is not running: {name}: {error.strerror}. {unfiltered}", restart)
     if site.config.milter.shadow:
         yield warning(
-            "The site is in shadow mode, so no spam is tagged or held.",
-            "To take over from your other filter, set milter.shadow to false.",
+            "The site is in shadow mode, so spamd tags and holds nothing.",
+            "Run `spamdctl compare`. To take over, turn the other filter off and set milter.shadow to false.",
         )
 
 
@@ -138,7 +138,7 @@ def _check_spamc_client(site: Subject) -> Iterator[Finding]:
             "To filter all mail, and to be able to hold it, run `spamdctl setup --apply`.",
         )
     elif (client := find_spamc_client(site.machine)) and (where := site.config.spamc.address()):
-        yield from client.findings(where)
+        yield from client.findings(where, site.config.milter.shadow)
 
 
 def check_release_port(site: Subject) -> Iterator[Finding]:

@@ -22,13 +22,16 @@ class SpamcClient(NamedTuple):
     # Exim's config, or the program `spamc`.
     config_path: Path
 
-    def setting(self, where: SocketAddress) -> str:
-        """Return the setting, or the command, by which it finds the daemon."""
+    def advice(self, where: SocketAddress, shadow: bool) -> str:
+        """Return how to make it ask the daemon. In shadow mode, the old filter must still be asked too."""
+        if shadow:
+            return f'Make {self.name} ask both filters: see "Try it beside SpamAssassin" in {MANUAL}.'
         if self.name == "Exim":
-            return f"spamd_address = {_for_exim(where)}"
-        return f"spamc -U {where.path}" if where.path else f"spamc -d {where.host} -p {where.port}"
+            return f"Set `spamd_address = {_for_exim(where)}`, and add the ACL lines from {MANUAL}."
+        options = f"-U {where.path}" if where.path else f"-d {where.host} -p {where.port}"
+        return f"Pass mail through `spamc {options}`. The lines for procmail and maildrop are in {MANUAL}."
 
-    def findings(self, where: SocketAddress) -> Iterator[Finding]:
+    def findings(self, where: SocketAddress, shadow: bool) -> Iterator[Finding]:
         if self.name != "Exim":
             return
         settings = re.sub(r"(?m)^\s*#.*", "", read_text(self.config_path))
@@ -39,7 +42,7 @@ class SpamcClient(NamedTuple):
         else:
             yield warning(
                 f"{self.config_path} has no spamd_address with the daemon's socket, so Exim may not ask it.",
-                f"Set `{self.setting(where)}`, and add the ACL lines from {MANUAL}.",
+                self.advice(where, shadow),
             )
 
 
