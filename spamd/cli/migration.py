@@ -32,7 +32,7 @@ _ROWS = {
     (True, False): "Only the old filter did",
 }
 _UNSEEN = {
-    "unfiltered": "Copies without spamd's header, as from before shadow mode: {:,}.",
+    "unfiltered": "Copies that spamd did not see in shadow mode, such as older mail: {:,}.",
     "unscored": "Copies that spamd delivered unscored: {:,}.",
     "wrapped": "Copies that SpamAssassin had wrapped in a report before spamd saw them: {:,}. "
     "Set `report_safe 0` in its local.cf.",
@@ -139,7 +139,7 @@ def compare_(since: float | None, inbox: tuple[Path, ...], junk: tuple[Path, ...
         advice = "Wait for mail" if config.milter.shadow else "Set `milter.shadow: true`, and wait for mail"
         problem = f"there is nothing to compare in {', '.join(map(str, (*inbox, *junk)))}. {advice}, "
         problem += "or name other mailboxes with --inbox and --junk."
-        raise DataError("\n".join([problem, *_unseen(result)]))
+        raise DataError("\n".join([problem, *_uncompared(result)]))
     if as_json:
         click.echo("\n".join(json.dumps(_as_json(each)) for each in result.copies))
     else:
@@ -182,8 +182,8 @@ def _report(result: Comparison) -> None:
     )
     if len(disputed) > ours + theirs:
         say(
-            "Users move only the old filter's mistakes, so spamd's mistakes are among those not judged.\n"
-            "Look at them, give each to `spamdctl learn ham` or `spam`, and compare again."
+            "Users never see spamd's verdicts, so its mistakes are among the copies that are not judged.\n"
+            "Read those, label each with `spamdctl learn ham ID` or `learn spam ID`, and compare again."
         )
     say("\nWhat this cannot see:")
     say("\n".join(_unseen(result)), indent=2)
@@ -195,13 +195,13 @@ def _list(disputed: list[Copy]) -> None:
         winner = "spamd" if each.spam_to_us == (each.label == "spam") else "the old filter"
         outcome = f"{each.label_reason}, so {winner} was right" if each.label else "nobody has judged it"
         say(f"{printable(each.sender, 50)}: {printable(each.subject, 60)} ({outcome})", indent=2)
-        say(printable(each.source, 1000), indent=4)
+        say(printable(f"id {each.id}, in {each.source}", 1000), indent=4)
     if len(disputed) > _MOST_SHOWN:
         say(f"and {len(disputed) - _MOST_SHOWN:,} more, which --json lists", indent=2)
     say()
 
 
-def _unseen(result: Comparison) -> list[str]:
+def _uncompared(result: Comparison) -> list[str]:
     lines = [_UNSEEN[kind].format(count) for kind, count in result.unseen.items()]
     if result.gone:
         lines.append(
@@ -209,6 +209,11 @@ def _unseen(result: Comparison) -> list[str]:
             f"{result.gone[True]:,} were spam to spamd. They were deleted, fetched or forwarded, or the old "
             "filter rejected or held them."
         )
+    return lines
+
+
+def _unseen(result: Comparison) -> list[str]:
+    lines = _uncompared(result)
     if unmarked := sum(not each.old_mark for each in result.copies):
         lines.append(
             f"Copies with no mark of the old filter, which count as passed: {unmarked:,}. "

@@ -159,7 +159,7 @@ class _Reader:
             self._plugins.update(words[:1] if is_sure else ())
         elif key in ("required_score", "required_hits"):
             self._required = _number(value) if is_sure else max(_number(value), self._required)
-            raise ValueError("it is used to judge the scores here; our own threshold is set by `profile`")
+            raise ValueError("spamd has another scale; choose a profile instead")
         elif key == "score":
             self._score(statement, _new_name(words[0]), words[1:])
         elif key in _RULE_KINDS:
@@ -242,7 +242,7 @@ class _Reader:
                     used.update(self._add_rule(name, statement))
         for name, statement in self._rules.items():
             if name.startswith("__") and name not in used:
-                plan.left_out[statement.line] = "it has no score, and no rule that is taken uses it"
+                plan.left_out[statement.line] = "it is a part of meta rules, and no imported rule uses it"
         for networks in self._networks.values():
             add_relays(plan, networks)
 
@@ -257,8 +257,8 @@ class _Reader:
                         raise ValueError(_UNSURE)
                     if proof := _PROOFS.get(key.rpartition("_")[2]):
                         raise ValueError(
-                            f"it held only {proof}; if any proof by SPF or DKIM will do, "
-                            "write it as welcomelist_auth and import again"
+                            f"it applied only to mail {proof}; to allow the sender whenever SPF or DKIM "
+                            "passes, change it to welcomelist_auth and import again"
                         )
                 except ValueError as error:
                     sender.why_not = str(error)

@@ -1,5 +1,6 @@
 """The lines of "From SpamAssassin or rspamd", on Postfix beside a real rspamd."""
 
+import re
 from contextlib import contextmanager
 
 from harness import samples
@@ -86,6 +87,7 @@ def test_from_import_to_comparison(as_root, learner):
     assert "spamd was right on 2, the old filter on 0, and nobody has judged 2" in report
     assert "but that are in no mailbox" in report
     (cheap,) = (path for path in inbox.glob("cur/*") if b"Subject: cheap" in path.read_bytes())
-    assert f"(nobody has judged it)\n    {cheap}\n" in report
-    sh(shown("migrating", "spamdctl learn ham"), {"FILE": cheap})
+    (its_id,) = re.findall(rf"nobody has judged it\)\n    id (\w+), in {re.escape(str(cheap))}\n", report)
+    assert "RULE:ours" in sh(shown("migrating", "spamdctl explain ID"), {"ID": its_id})
+    sh(shown("migrating", "spamdctl learn ham"), {"ID": its_id})
     assert "spamd was right on 2, the old filter on 1" in learner.ctl("compare")

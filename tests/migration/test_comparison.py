@@ -83,7 +83,7 @@ def test_only_what_a_person_did_is_a_label(learner, put):
 
 def test_what_cannot_be_compared_is_counted(learner, put):
     put("ann", mail("older"))
-    with pytest.raises(DataError, match=r"(?s)nothing to compare.*without spamd's header.*: 1"):
+    with pytest.raises(DataError, match=r"(?s)nothing to compare.*such as older mail: 1\.$"):
         learner.ctl("compare")
     put("ann", mail("unscored", ours("No", "none")))
     put("ann/.Junk", mail("unmarked", ours("No")))

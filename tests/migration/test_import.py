@@ -178,7 +178,7 @@ def test_spamassassins_lists_and_rules_are_never_wider_than_they_were(learner):
     for start, why in {
         "welcomelist_from *@gone.example": "took it back",
         "welcomelist_from bare.example": "matched no mail",
-        "whitelist_from_rcvd": "only from one relay",
+        "whitelist_from_rcvd": "only to mail from one relay",
         "welcomelist_from_dkim": "one DKIM signer",
         "welcomelist_from_spf": "SPF pass",
         "blocklist_from *@mixed.example": "local.cf:7 allowed, and that line is left out",
