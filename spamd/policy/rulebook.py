@@ -115,7 +115,7 @@ class Rulebook:
         if self._config.policy.site_block_binds and (block := _block_among(matches.of(SITE))):
             return UserRules(profile, "binding block", entry=block)
         found = matches.of(address) if address != base else []
-        found += matches.of(base, *self._directory.names(user or base)) if address else []
+        found += matches.of(*self._scopes(base, user)) if address else []
         ignored = False
         for _, entry, holds in (*found, *matches.of(domain), *matches.of(SITE)):
             if holds or entry.kind == "block":
@@ -133,7 +133,7 @@ class Rulebook:
         address = plain_address(recipient)
         base = self._directory.without_extension(address)
         names = self._directory.names(user or base)
-        if chosen := self._chosen((base, *names)):
+        if chosen := self._chosen(self._scopes(base, user)):
             return chosen
         usual = self._configured_profile(f"@{domain_of(address)}") or self._config.profile
         if not self._config.policy.recipients:
@@ -146,6 +146,15 @@ class Rulebook:
     def close(self) -> None:
         if self._recent:
             self._recent.reader.close()
+
+    def _scopes(self, address: str, user: str) -> tuple[str, ...]:
+        """Return the names whose lists and choices hold for this reader of the address.
+
+        An address that names one of its readers carries that user's own, which must bind no colleague.
+        """
+        names = self._directory.names(user or address)
+        is_colleagues = user and user != address and address in self._directory.owners(address)
+        return names if is_colleagues else (address, *names)
 
     def _falls_into_trap(self, address: str, domain: str) -> bool:
         """Where a domain has a catch-all, only the addresses that nothing else takes are traps."""

@@ -97,13 +97,14 @@ def _exceptions(forecast: Forecast, kind: Kind, entries: Collection[str]) -> Ite
             pairs = named(f"{each.entry} for {each.scope or 'the site'}" for each in rivals)
             text = f"These entries on {rivals[0].kind} lists still come first: {pairs}."
         yield Notice("caveat", text)
-    spared = [
-        outcome.recipient
-        for usual, *others in map(forecast.outcomes, entries)
-        for outcome in others
-        if _follows(usual, kind) and not _follows(outcome, kind) and viewer().may_see(outcome.recipient)
-    ]
     with closing(Directory(config())) as directory:
+        spared = [
+            outcome.recipient
+            for usual, *others in map(forecast.outcomes, entries)
+            if _follows(usual, kind) or (directory.is_shared(usual.recipient) and not _overruling(usual))
+            for outcome in (usual, *others)
+            if not _follows(outcome, kind) and viewer().may_see(outcome.recipient)
+        ]
         shared = list(filter(directory.is_shared, spared))
     if shared:
         text = _(

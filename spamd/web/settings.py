@@ -45,6 +45,7 @@ def show(account: str) -> str:
     user, permitted = _user_of(account), _permitted_profiles(account)
     with closing(Directory(config())) as directory:
         addresses = directory.addresses(user) if viewer().owner == user else ()
+        has_shared = any(map(directory.is_shared, addresses))
     return render_template(
         "settings.html",
         profile=preferences.profile_of(config(), account),
@@ -60,6 +61,7 @@ def show(account: str) -> str:
         languages=languages.offered(),
         sites_language=first_offered(config(), config().web.language, ENGLISH),
         addresses=named(addresses or [viewer().name], _MOST_ADDRESSES),
+        has_shared=has_shared,
     )
 
 

@@ -1,10 +1,14 @@
 """The lists' page says what the engine will do with a sender's mail."""
 
+from contextlib import closing
+
 import pytest
 
 from harness import samples
 from spamd.engine import Engine, Envelope
 from spamd.policy.preferences import add_entries, list_entries
+from spamd.policy.rulebook import Rulebook
+from spamd.recipients import Directory
 
 ALICE, BOB, TEAM = (f"{name}@example.org" for name in ("alice", "bob", "team"))
 PEST = "pest@brand.example"
@@ -102,3 +106,16 @@ def test_a_refused_entry_stays_in_its_box_with_plain_advice(alice, config, typed
     assert (page.values("entry"), stored(config)) == ([typed], [])
     assert "write it like ann@example.org or example.org." in page.text
     assert not [word for word in ("spamdctl", "LIST-ID", "192.0.2") if word in page.text]
+
+
+def test_a_user_whose_mail_is_copied_decides_nothing_for_the_colleague(alice, config, aliases):
+    aliases({ALICE: (ALICE, BOB), BOB: (BOB,)})
+    page = alice.post("/lists", do="block", entry=PEST)
+    assert f"does not apply to mail to {ALICE}, which others read too" in page.text
+    assert action_on(config, PEST) == "accept"
+    add_entries(config, "block", [PEST], BOB)
+    assert action_on(config, PEST) == "quarantine"
+
+    assert "the mildest of your settings and theirs" in alice.post("/settings", profile="aggressive").text
+    with closing(Directory(config)) as directory, closing(Rulebook(config, directory)) as rulebook:
+        assert [rulebook.profile(ALICE, user) for user in (ALICE, BOB)] == ["aggressive", "average"]
