@@ -100,11 +100,12 @@ def send_digests(
             if on_schedule and latest.started <= last <= now:
                 continue
             news = digests.news_for(db, user, latest.started if on_schedule else math.inf)
-            while digest := _send_one(config, db, directory, news, now):
-                yield digest
-                if digest.refusal:
-                    is_finished &= digest.refusal.permanent
-                    break
+            for part in _parts(db, directory, news):
+                if digest := _send_one(config, db, directory, part, now):
+                    yield digest
+                    if digest.refusal and not digest.refusal.permanent:
+                        is_finished = False
+                        break
         digests.set_round(db, latest._replace(finished=is_finished))
 
 
@@ -115,19 +116,23 @@ def _latest_hour(config: Config, now: float) -> float:
     return today.timestamp() if today.timestamp() <= now else (today - timedelta(days=1)).timestamp()
 
 
+def _parts(db: Database, directory: Directory, news: digests.News) -> list[digests.News]:
+    """Return the news whole, or else each address's part of it, if no address is fit for the whole."""
+    if news.user == digests.POSTMASTER or address_of(directory, news.user):
+        return [news]
+    addresses = set(map(directory.without_extension, digests.recipients_in(db, news)))
+    return [news._replace(owner=address_owner(address)) for address in sorted(addresses)]
+
+
 def _send_one(
     config: Config, db: Database, directory: Directory, news: digests.News, now: float
 ) -> Digest | None:
-    """Send the news, or one address's part of it if no address is fit for the whole."""
+    """Send the news in one digest. Return None if there is none."""
     count, sent_to = digests.count_news(db, news)
-    is_postmasters = news.user == digests.POSTMASTER
-    if count and not is_postmasters and not address_of(directory, news.owner):
-        news = news._replace(owner=address_owner(directory.without_extension(sent_to)))
-        count, sent_to = digests.count_news(db, news)
     if not count:
         return None
     subscription, is_settled = digests.subscription_of(db, news.user), False
-    if is_postmasters:
+    if news.user == digests.POSTMASTER:
         address = postmaster(config, directory, sent_to)
         mail, readers = _postmasters_mail(config, db, news, count, address, now), {news.user}
     else:

@@ -98,6 +98,10 @@ def count_news(db: Database, news: News) -> tuple[int, str]:
     return count, recipient or ""
 
 
+def recipients_in(db: Database, news: News) -> list[str]:
+    return [name for (name,) in db.execute(f"SELECT DISTINCT r.recipient {news.rows}", news._asdict())]
+
+
 def first_arrival(db: Database, news: News) -> float:
     return float(db.execute(f"SELECT min(r.time) {news.rows}", news._asdict()).fetchone()[0] or 0)
 
@@ -127,7 +131,7 @@ def least_certain(db: Database, news: News, most: int) -> list[MessageRow]:
 def note_told(db: Database, news: News, readers: Collection[str], now: float) -> None:
     """Note that all who got the digest know of the news.
 
-    Note that the news was sent. An unshared address is noted without its owner, who may be renamed.
+    An unshared address is noted without its owner, who may be renamed.
     """
     shared = "(SELECT shared FROM held_addresses a WHERE a.address = r.address)"
     whom = f"CASE WHEN {shared} = 1 THEN %(reader)s ELSE '' END"

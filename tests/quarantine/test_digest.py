@@ -6,6 +6,7 @@ import subprocess
 import threading
 import time
 from datetime import datetime
+from itertools import islice
 
 import pytest
 from selectolax.lexbor import LexborHTMLParser
@@ -168,6 +169,12 @@ def test_no_digest_shows_a_colleague_mail_that_they_do_not_get(linked, hold, ali
     send_digests(linked, time.time())
     assert [opens(linked, mta.delivered(to)[0]) for to in (sales, staff)] == [f"<{sales}>", f"<{staff}>"]
     assert send_digests(linked, time.time()) == []
+
+
+def test_a_round_ends_even_if_the_news_stays_news(config, hold, mta, monkeypatch):
+    monkeypatch.setattr("spamd.store.digests.note_told", lambda *_: None)
+    hold(recipients=(ALICE,))
+    assert len(list(islice(digest.send_digests(config, time.time()), 3))) == 1
 
 
 def test_each_row_links_to_its_message_and_to_nothing_else(linked, hold, mta):
