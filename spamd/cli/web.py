@@ -23,7 +23,7 @@ from spamd.recipients import Directory
 from spamd.recipients.existence import catch_all_owners, check_exists, is_local_domain
 from spamd.recipients.refresh import look_up_now
 from spamd.store import web
-from spamd.store.database import Database, writing
+from spamd.store.database import Database, reading, writing
 from spamd.text import printable
 
 
@@ -93,6 +93,12 @@ def revoke(
     _revoke(config, links.revoking(config, role, name, domain) if name else [whose], name or whose)
     # It may have been ours until lately, so its links are revoked before the check.
     _check_domain(config, domain, ". Any links for that name are now revoked")
+    with reading(config) as db:
+        if name and not web.was_link_made(db, name, whose):
+            raise NoUserError(
+                f"the page's log has no link for {name} as {whose}; check the spelling. "
+                "Any links in that name are now revoked."
+            )
     click.echo(f"Revoked the links of {name or ('the ' * (not everyone) + whose)}.")
 
 

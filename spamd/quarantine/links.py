@@ -53,9 +53,9 @@ def title_of(role: Role, domain: str) -> str:
 
 
 class RefusedLinkError(NotPermittedError):
-    def __init__(self, why: Literal["invalid", "expired", "revoked"], role: Role = "user") -> None:
+    def __init__(self, why: Literal["invalid", "expired", "revoked"], grant: Grant | None = None) -> None:
         super().__init__(f"the link is {why}")
-        self.why, self.role = why, role
+        self.why, self.grant = why, grant
 
 
 def signature(key: bytes, purpose: str, text: str) -> str:
@@ -95,7 +95,7 @@ def redeem(
     if grant is None:
         raise RefusedLinkError("invalid")
     if now > grant.expires:
-        raise RefusedLinkError("expired", grant.role)
+        raise RefusedLinkError("expired", grant)
     names, has_changed_hands = list(grant.revocable_by), False
     if grant.role == "user":
         readers = _readers(config, grant.name)
@@ -106,7 +106,7 @@ def redeem(
         # A link ends with the links of anyone whom it reached.
         names += names_of_users(*readers) if grant.readers else ()
     if has_changed_hands or web.is_revoked(db, names, grant.issued):
-        raise RefusedLinkError("revoked", grant.role)
+        raise RefusedLinkError("revoked", grant)
     return grant
 
 

@@ -226,9 +226,10 @@ class Tables(ABC):
         return self._settled([domain], self.is_ours)[domain]
 
     def lacks_login(self, login: str) -> bool:
-        """Return whether the tables rule out an address of this name in each of the MTA's domains."""
+        """Return whether none of the MTA's domains has an address of this name, other than by a catch-all."""
         addresses = [f"{login}@{domain}" for domain in self.listed_domains()]
-        answers = set(self._settled(addresses, self.exists).values())
+        found = self._settled(addresses, self.exists)
+        answers = {exists and not self.catch_all_owners(address) for address, exists in found.items()}
         return self.facts().complete and answers == {False} and not is_account(login)
 
     def with_entry(self, addresses: Iterable[str]) -> set[str]:

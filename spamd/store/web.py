@@ -76,6 +76,12 @@ def is_in_log(db: Database, entry: LogEntry, since: float) -> bool:
     return bool(db.execute(query, entry._asdict() | {"since": since}).fetchone())
 
 
+def was_link_made(db: Database, name: str, title: str) -> bool:
+    """Return whether the log has a link for this member of staff. "admin" covers a domain's admin too."""
+    query = "SELECT detail FROM web_log WHERE action = 'made link' AND about = %s"
+    return any(title in (made, made.partition(" ")[0]) for (made,) in db.execute(query, (name,)))
+
+
 def log_batch(db: Database, batch: str) -> list[LogEntry]:
     """Return what one request did, without the entries from which a user has been erased."""
     query = "SELECT * FROM web_log WHERE batch = %s AND %s NOT IN (about, detail) ORDER BY place"

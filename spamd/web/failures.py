@@ -54,14 +54,16 @@ def page_for(error: Exception) -> Response:
 
 
 def _signed_out(refusal: RefusedLinkError | None) -> Response:
-    is_link = request.endpoint == "signin.open_link"
+    is_link, grant = request.endpoint == "signin.open_link", refusal.grant if refusal else None
+    if grant and signin.is_second_click(grant):
+        return signin.after_sign_out(grant)
     if request.method == "POST":
         problem = _("Your visit has ended, so nothing was changed.")
     elif refusal:
         problem = _(_REFUSED_LINKS[refusal.why]) if is_link else _("Your visit has ended.")
     else:
         problem = ""
-    if request.blueprint == "staff" or (refusal and is_link and refusal.role != "user"):
+    if request.blueprint == "staff" or (grant and is_link and grant.role != "user"):
         return make_response(render_template("staff_signin.html", problem=problem), 403)
     return signin.form(200 if request.endpoint == "user.mail" else 403, problem)
 

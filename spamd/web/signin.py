@@ -20,6 +20,7 @@ from spamd.web.journal import Journal
 from spamd.web.link_mail import MAILS_A_PERSON, LinkMailer, mail_server_answers
 
 pages = Blueprint("signin", __name__)
+_DOUBLE_CLICK_SECONDS = 30
 
 
 def form(status: int = 200, problem: str = "", address: str = "", done: str = "") -> Response:
@@ -87,8 +88,23 @@ def sign_out() -> Response:
             web.revoke(db, [f"session:{grant.session}"], time.time())
     if everywhere:
         Journal().note("revoked", about=grant.name)
-    ended = "links" if everywhere else "visit"
+    return after_sign_out(grant)
+
+
+def is_second_click(grant: links.Grant) -> bool:
+    """Return whether this ended visit asks to be signed out everywhere, and that has just been done."""
+    if "everywhere" not in request.form:
+        return False
+    names = links.revoking(config(), grant.role, grant.name, grant.domain)
+    with reading(config(), LOCK_SECONDS) as db:
+        return all(web.is_revoked(db, [name], time.time() - _DOUBLE_CLICK_SECONDS) for name in names)
+
+
+def after_sign_out(grant: links.Grant) -> Response:
+    ended = "links" if "everywhere" in request.form else "visit"
     page = url_for("signin.signed_out", ended=ended) if grant.role == "user" else url_for("staff.overview")
+    if ended == "links":
+        return redirect(page, 303)  # The cookie opens nothing now, and tells whose a second click is.
     return access.set_cookie(redirect(page, 303), access.area_of(grant.role), "")
 
 

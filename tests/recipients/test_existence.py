@@ -31,14 +31,12 @@ def set_tables(postfix, kind="hash"):
 def test_only_names_that_the_tables_rule_out_are_refused(postfix):
     set_tables(postfix)
     known = [BOB, "bob+x@example.org", "bob", "ann@elsewhere.example", "@example.org", "any@all.example"]
-    unknown = ["bbo@example.org", "bob@exmaple.org", "eve@elsewhere.example", "@elsewhere.example"]
+    unknown = ["bbo@example.org", "bob@exmaple.org", "eve@elsewhere.example", "@elsewhere.example", "bbo"]
     assert [name for name in known + unknown if is_refused(postfix.config, name)] == unknown
     with pytest.raises(NoUserError):
         preferences.add_entries(postfix.config, "allow", ["a@b.example"], "bob@exmaple.org")
     assert preferences.list_entries(postfix.config, None) == []
-    postfix.set(virtual_alias_maps="", virtual_alias_domains="")
-    assert is_refused(postfix.config, "bbo")
-    postfix.set(virtual_mailbox_maps="hash:/nonexistent")
+    postfix.set(virtual_alias_maps="", virtual_alias_domains="", virtual_mailbox_maps="hash:/nonexistent")
     assert not is_refused(postfix.config, "bbo@example.org")
 
 

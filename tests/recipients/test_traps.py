@@ -51,3 +51,17 @@ def test_luser_relay_traps_no_account(postfix):
     )
     assert trapped(postfix, "root unknown", has_had_mail=False) == ""
     assert trapped(postfix, "root unknown") == "unknown"
+
+
+@pytest.mark.parametrize("trap", ["@example.org", "trap@example.org"])
+@pytest.mark.parametrize("kind", ["regexp", "sqlite"])
+def test_a_catch_all_inside_a_pattern_or_a_query_traps_nobodys_mail(postfix, kind, trap):
+    postfix.site.configure(policy={"spam_traps": [trap]})
+    table = postfix.table("regexp", "v", "/^(bob|sales)@/ bob@example.org\n/@/ trap@example.org\n")
+    if kind == "sqlite":
+        table = postfix.sql_table("v", {key: value for key, value in VIRTUAL.items() if key[0] != "@"})
+        query = "SELECT coalesce(max(goto), 'trap@example.org') FROM alias WHERE address = '%s'"
+        postfix.table("", "v.cf", f"dbpath = {postfix.mta.home}/v.sqlite\nquery = {query}\n")
+    postfix.set(virtual_alias_maps=table, virtual_mailbox_maps="")
+    names = "bob sales abuse nobody"
+    assert trapped(postfix, names, has_had_mail=False) == trapped(postfix, names) == ""

@@ -112,6 +112,9 @@ def test_revoking_ends_links_and_visits_of_those_named(site, visit, link, alice,
     assert still_in() == [False, True, True, True]
     assert all("withdrawn" in visit(each).first.text for each in (old, narrow))
     assert is_open(visit(link(ALICE)))
+    site.ctl("web", "link", "--helpdesk", "--name", "desk")
+    typo = site.ctl("web", "revoke", "--helpdesk", "--name", "dsek", check=False)
+    assert (typo.returncode, typo.stdout, "no link for dsek" in typo.stderr) == (67, "", True)
     site.ctl("web", "revoke", "--helpdesk", "--name", "desk")
     assert still_in() == [False, True, False, True]
     site.ctl("web", "revoke", "--all")
@@ -127,6 +130,15 @@ def test_signing_out_ends_the_session_and_if_asked_all_links(visit, link):
     assert (is_open(phone), is_open(laptop)) == (False, True)
     visit(url).post("/sign-out", everywhere="1")
     assert (is_open(laptop), is_open(visit(url))) == (False, False)
+
+
+def test_a_second_click_on_sign_out_is_told_what_holds(visit, link):
+    phone, laptop = visit(link(ALICE)), visit(link(ALICE))
+    session = phone.client.get_cookie("spamd_user").value
+    phone.post("/sign-out")
+    phone.client.set_cookie("spamd_user", session)
+    assert "nothing was changed" in phone.post("/sign-out", everywhere="1").text
+    assert all("on every device" in laptop.post("/sign-out", everywhere="1").text for _ in range(2))
 
 
 AWAY, ANN, BOSS, CEO = "away@example.org", "ann@elsewhere.example", "boss@example.org", "ceo@example.org"
