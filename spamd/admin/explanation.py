@@ -169,7 +169,7 @@ QUALIFIERS = {
     "GUARD_UNTESTED": _ONLY_MARKED.format("the filter has been tested on too little real mail so far"),
     "GUARD_STALE": _ONLY_MARKED.format("the filter has learned nothing new for too long"),
     "GUARD_ESTABLISHED": _ONLY_MARKED.format("it is proven to come from a widely used domain"),
-    "GUARD_IN_PART": _ONLY_MARKED.format("the evidence is not of a kind that the filter was tested on"),
+    "GUARD_IN_PART": _ONLY_MARKED.format("the filter has not yet been tested on mail like it"),
     "GUARD_INNOCENT_TEXT": "Its text reads like real mail, so the filter is milder than it might have been.",
     **dict.fromkeys(("GUARD_LITTLE_MAIL", "GUARD_UNFAMILIAR", "GUARD_NEW_KIND"), _UNSURE),
 }
@@ -201,21 +201,28 @@ def explain(recipient: FoundRecipient, decision: Decision | None) -> str:
     return " ".join([*opening, first, *_qualifiers(recipient), *others][:_MOST_SENTENCES])
 
 
-def _causes(recipient: FoundRecipient, decision: Decision | None) -> Iterator[str]:
-    """Yield at least one sentence, the weightiest first."""
+def overruling_cause(recipient: FoundRecipient) -> str | None:
+    """Return the sentence on a rule, list or label that decided whatever the score was, if one did."""
     reasons, action = recipient.reasons, recipient.verdict or recipient.action
     # A rule that only tags is not why a message is held.
     if (rules := rules_named(reasons)) and (action in ("accept", "tag") or "STAFF_ONLY" in reasons):
-        yield f"It matches your mail administrator's rule {' and the rule '.join(rules)}."
-    elif decisive := next((text for code, text in _DECISIVE.items() if code in reasons), None):
-        yield _(decisive)
-    elif sentences := next((each for code, each in _LISTED.items() if code in reasons), None):
+        return f"It matches your mail administrator's rule {' and the rule '.join(rules)}."
+    if decisive := next((text for code, text in _DECISIVE.items() if code in reasons), None):
+        return _(decisive)
+    if sentences := next((each for code, each in _LISTED.items() if code in reasons), None):
         whose = "own" if "OWN_LIST" in reasons else "domain" if recipient.entry_domain else "site"
         sentence = sentences[whose if recipient.entry else "unrecorded"]
-        yield _(sentence, entry=recipient.entry, domain=recipient.entry_domain.removeprefix("@"))
-    elif "CORRECTED_SPAM" in reasons and action == "tag":
-        yield "You or your mail administrator had marked a message like it as spam."
-    elif action != "accept" or "SPLIT_FAILED" in reasons:
+        return _(sentence, entry=recipient.entry, domain=recipient.entry_domain.removeprefix("@"))
+    if "CORRECTED_SPAM" in reasons and action == "tag":
+        return "You or your mail administrator had marked a message like it as spam."
+    return None
+
+
+def _causes(recipient: FoundRecipient, decision: Decision | None) -> Iterator[str]:
+    """Yield at least one sentence, the weightiest first."""
+    if cause := overruling_cause(recipient):
+        yield cause
+    elif (recipient.verdict or recipient.action) != "accept" or "SPLIT_FAILED" in recipient.reasons:
         yield from _signs_of_spam(recipient, decision)
     elif (recipient.log_odds or 0) > 0:
         yield "It shows signs of spam, but not enough for the filter to mark it for you."
@@ -227,6 +234,8 @@ def _qualifiers(recipient: FoundRecipient) -> Iterator[str]:
     reasons, action = recipient.reasons, recipient.verdict or recipient.action
     if recipient.state == "recalled":
         yield "Your mail administrator later found it to be spam, and moved it to your Junk folder."
+    if "ALLOW_IGNORED" in reasons and action != "accept":
+        yield _("Its sender is allowed, but this message does not seem to be really from them.")
     if action in ("accept", "tag"):
         yield from (text for code, text in QUALIFIERS.items() if code in reasons)
     if "NO_MODEL" in reasons and action == "tag":
@@ -235,8 +244,6 @@ def _qualifiers(recipient: FoundRecipient) -> Iterator[str]:
         yield "Not all of its files could be listed, so it is taken to hold those that the rule names."
     if "STAFF_ONLY" in reasons and recipient.is_waiting:
         yield "Only your mail administrator can see and deliver it."
-    if "ALLOW_IGNORED" in reasons and action != "accept":
-        yield _("Its sender is allowed, but this message does not seem to be really from them.")
 
 
 def _signs_of_spam(recipient: FoundRecipient, decision: Decision | None) -> list[str]:

@@ -74,7 +74,7 @@ class Batch:
         """Return all that came of it, which may differ between its recipients."""
         if self._is_mta_stalled:
             raise MtaError("the MTA did not answer the end of a message, so no more were sent")
-        if viewer().grant.role != "admin" and _needs_admin(entry):
+        if viewer().grant.role != "admin" and needs_admin(entry):
             return [Result.NEEDS_ADMIN]
         logged = self.journal.entry("released", entry.id, self.owner or "")
         with self.journal.doing(logged):
@@ -113,7 +113,7 @@ class Batch:
         return [Result.NOT_MARKED]
 
 
-def _needs_admin(entry: Entry) -> bool:
+def needs_admin(entry: Entry) -> bool:
     """Return whether it carries a program, may forge our domain, or is held by an admin's rule or block."""
     message = index().message(entry.id)
     return any(hazards(config(), message)) or not set(message.record.staff_only).isdisjoint(entry.recipients)

@@ -66,6 +66,10 @@ def told(action, state=None, reasons="", log_odds=5.0, words=0.0, signals=None, 
             told("quarantine", "released", "ALLOW_IGNORED", words=9, signals={"DMARC_FAIL": 1}),
             ("delivered later", "seems to be forged", "Its sender is allowed"),
         ),
+        (
+            told("tag", None, "GUARD_IN_PART ALLOW_IGNORED", signals={"DMARC_FAIL": 9}),
+            ("spam mark", "seems to be forged", "Its sender is allowed"),
+        ),
         (told("quarantine", "gone"), ("deleted without being delivered", "looks like spam")),
         (told("quarantine", "held", log_odds=-4), ("was held", "no longer on record")),
         (

@@ -103,6 +103,8 @@ def test_the_helpdesk_delivers_what_a_user_could_and_is_told_no_subject(site, he
     page = helpdesk.post("/admin/mail", do="deliver", id=[hold(), *locked])
     assert f"Delivered 1 message to {ALICE}." in page.text and "2 messages were not delivered" in page.text
     assert "Offer" not in page.html
+    own_page = helpdesk.get(f"/admin/mail/{locked[0]}")
+    assert (own_page.all("main button"), own_page.all(".locked")) == ([], ["Only an admin can deliver it."])
     assert (page.all(".bulk button"), len(mta.delivered())) == (["Deliver to all recipients"], 1)
     assert helpdesk.post("/admin/mail", do="spam", id=hold()).status == 403
     site.configure(web={"helpdesk_may_release": False})

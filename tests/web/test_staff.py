@@ -142,7 +142,9 @@ def mixed(each_back_end, site, hold):
 
 def test_each_recipient_counts_and_has_a_reason_of_their_own(mixed, site, admin, alice, visit, link):
     assert "Today Delivered 0 Delivered as spam 1 Held 2 Rejected 0" in admin.first.text
-    texts = admin.get(f"/admin/mail/{mixed}").all("blockquote")
+    page = admin.get(f"/admin/mail/{mixed}")
+    texts = page.all("blockquote")
+    assert "which made no difference" in page.text and "counts as spam above" not in page.text
     assert "was held" in texts[0] and "matches @example.net on your own list" in texts[0]
     assert "was held" in texts[1] and "matches *.net on your mail administrator's list" in texts[1]
     assert "with a spam mark" in texts[2]

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from flask import abort, render_template
 
-from spamd.admin.explanation import by_explanation
+from spamd.admin.explanation import by_explanation, overruling_cause
 from spamd.admin.helpdesk import trace
 from spamd.engine import Decision, Engine, Envelope
 from spamd.engine.explanation import terms_of_decision, word_weights
@@ -16,6 +16,7 @@ from spamd.quarantine.hazards import hazards
 from spamd.quarantine.maildir import HeldMessage
 from spamd.sender.evidence import UNKNOWN
 from spamd.web.access import config, viewer
+from spamd.web.batch import needs_admin
 from spamd.web.journal import Journal
 from spamd.web.listing import index
 from spamd.web.message import sender_of
@@ -46,6 +47,7 @@ def message(message_id: str) -> str:
         shown = {
             "entry": entry,
             "hazards": hazards(config(), held),
+            "needs_admin": needs_admin(entry),
             "sender": sender if reads_text else sender._replace(name=""),
         }
         if reads_text:
@@ -58,6 +60,7 @@ def message(message_id: str) -> str:
         mail=mail,
         subject=(entry or mail).subject,
         explanations=by_explanation(mail.recipients, found.decision),
+        overruling_cause=overruling_cause,
         decision=found.decision,
         codes=dict.fromkeys(code for each in mail.recipients for code in each.reasons if code not in signals),
         terms=_terms(logged.decision) if logged else [],
