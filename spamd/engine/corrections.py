@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from spamd.features import similarity
+from spamd.features.record import is_of_pairs, similarity
 from spamd.sender.evidence import UNKNOWN, Evidence
 from spamd.store.events import Reason, StoredCorrection
 from spamd.store.history import NO_KEY, Keys
@@ -87,7 +87,7 @@ def _report_covers(reported: Message, message: Message, is_contact: bool) -> boo
     if message.keys.sender == reported.keys.sender != NO_KEY:
         is_doubtful = is_contact or (is_proven and not was.from_authenticated)
         return likeness >= _ALIKE_FROM_ONE_SENDER or not is_doubtful
-    return likeness >= ALIKE_FROM_ANYONE and not is_contact
+    return _has_the_same_text(reported, message) and not is_contact
 
 
 def _rescue_covers(rescued: Message, message: Message) -> bool:
@@ -99,4 +99,9 @@ def _rescue_covers(rescued: Message, message: Message) -> bool:
     has_same_links = set(message.keys.links) <= set(rescued.keys.links)
     if is_same_sender:
         return likeness >= _ALIKE_FROM_ONE_SENDER and (has_same_links or not message.evidence.shows_forgery)
-    return likeness >= ALIKE_FROM_ANYONE and has_same_links
+    return _has_the_same_text(rescued, message) and has_same_links
+
+
+def _has_the_same_text(first: Message, second: Message) -> bool:
+    """A very short message is sketched by its headers, which strangers share if they came the same way."""
+    return is_of_pairs(first.sketch) and similarity(first.sketch, second.sketch) >= ALIKE_FROM_ANYONE

@@ -79,6 +79,11 @@ def sketch_of_pairs(tokens: Tokens) -> bytes:
     return pairs[:SKETCH_SIZE].astype(_STORED).tobytes() if len(pairs) >= SKETCH_SIZE // 4 else b""
 
 
+def is_of_pairs(sketch: bytes) -> bool:
+    """Return whether a sketch was drawn from the body, and not from the headers."""
+    return int.from_bytes(sketch[: _STORED.itemsize], "little") >> CHANNEL_SHIFT == Channel.PAIR
+
+
 def similarity(first: bytes, second: bytes) -> float:
     """Estimate from two messages' sketches what share of their word pairs they have in common."""
     ours, theirs = (set(struct.unpack(f"<{len(sketch) // 4}I", sketch)) for sketch in (first, second))

@@ -144,6 +144,13 @@ def test_a_correction_holds_at_once_for_its_user_alone(learner, label, user):
     assert correction(learner, samples.message(body=CHAT)) is None
 
 
+@pytest.mark.parametrize("label", ["ham", "spam"])
+def test_a_correction_of_a_one_line_message_covers_only_its_sender(learner, label):
+    learner.learn(label, samples.message("Hello", "Are you there?", "one@example.net"), "--user", ALICE)
+    assert correction(learner, samples.message("Hello", "Call me.", "one@example.net")) == label
+    assert correction(learner, samples.message("Lunch", "See you at noon.", "two@example.net")) is None
+
+
 def test_a_rescued_sender_or_text_is_no_pass_for_a_forger(learner):
     learner.learn("ham", newsletter(1), "--user", ALICE)
     assert correction(learner, samples.message("Offer", PITCH, "bulletin@allotments.example")) is None
