@@ -178,7 +178,8 @@ def _pairs(
             raise place.problem(key_node, "a key must be plain text")
         name = spelled(key_node)
         if name in first_lines:
-            raise place.below(name).problem(key_node, f"given twice, first on line {first_lines[name]}")
+            twice = f"given twice, first on line {first_lines[name]}; merge the two"
+            raise place.below(name).problem(key_node, twice)
         first_lines[name] = _line_of(key_node)
         yield name, key_node, child
 

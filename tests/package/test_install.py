@@ -110,6 +110,13 @@ def test_the_units_train_restart_and_come_up_at_boot(host):
     host.await_log("model 0002-")
     assert "model=0002-" in host.arrives("INBOX", "rebooted")
 
+    config, daemon = host.path(CONFIG).read_text(), host.pid("spamd-milter")
+    host.path(CONFIG).write_text(f"{config}policy: {{}}\n")
+    assert not host.succeeds("systemctl reload spamd-milter")
+    assert "given twice" in host.run("spamdctl doctor", check=False).stderr
+    assert host.pid("spamd-milter") == daemon
+    host.path(CONFIG).write_text(config)
+
     for signal in ("KILL", "STOP"):
         daemon = host.pid("spamd-milter")
         host.run(f"kill -{signal} {daemon}")

@@ -1,5 +1,6 @@
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -26,6 +27,15 @@ def test_the_services_are_hardened(analyze, name):
 def test_the_timer_fires_every_night(analyze):
     calendar = re.search(r"OnCalendar=(.*)", (CHECKOUT / "systemd/spamd-train.timer").read_text())[1]
     assert "Normalized form: *-*-* 03:15:00" in analyze("calendar", calendar)
+
+
+def test_a_reload_begins_with_a_command_that_fails_on_a_wrong_config(site):
+    unit = (CHECKOUT / "systemd/spamd-milter.service").read_text()
+    argv = [*site.argv("spamd-milter"), re.search(r"(?m)^ExecReload=.* (\S+)$", unit)[1]]
+    assert subprocess.run(argv, timeout=120).returncode == 0
+    site.config_path.write_text("policy: {}\npolicy: {}\n")
+    refused = subprocess.run(argv, capture_output=True, text=True, timeout=120)
+    assert (refused.returncode, "line 2" in refused.stderr) == (78, True)
 
 
 def permitted_calls(analyze, unit):
