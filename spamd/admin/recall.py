@@ -34,6 +34,7 @@ from spamd.recipients import Directory
 from spamd.recipients.addresses import local_part
 from spamd.store import recalls
 from spamd.store.database import Database, reading, writing
+from spamd.store.history import unpack_keys
 from spamd.store.recalls import CopyRow
 from spamd.training.by_id import record_by_id
 from spamd.users import SITE
@@ -76,6 +77,18 @@ def obstacle() -> str | None:
 def role_of_mailbox(stored: Stored) -> FolderRole | None:
     """A copy that lies in or under Junk, Trash, Sent or Drafts is not moved."""
     return next(filter(None, map(role_of, filter(None, re.split("[/.]", stored.mailbox)))), None)
+
+
+def with_other_links(config: Config, spam: LoggedDecision) -> list[str]:
+    """Return the ids of the similar messages that lack a link of the spam's.
+
+    A phish is a real message with a new link, so its original may be among them.
+    """
+    links = set(unpack_keys(spam.particulars.fingerprint.links))
+    similar = search_like(config, spam, Search(most=MOST_MESSAGES))
+    return [
+        each.id for each in similar if not links.issubset(unpack_keys(each.particulars.fingerprint.links))
+    ]
 
 
 def show(config: Config, spam: LoggedDecision, similar: bool, spared: Collection[str] = ()) -> Recalled:

@@ -23,11 +23,14 @@ _NOT_FOUND = {
 
 @click.command("recall")
 @click.argument("given", metavar="ID")
-@click.option("--similar", is_flag=True, help="Include the messages that `find --like` lists.")
+@click.option("--similar", is_flag=True, help="Include its campaign: similar messages with the same links.")
+@click.option("--other-links", is_flag=True, help="With --similar, include those with other links too.")
 @click.option("--except", "left_out", metavar="ID", multiple=True, help="Leave out this message.")
 @click.option("--apply", is_flag=True, help="Move the copies to Junk, and learn them as spam.")
 @click.option("--undo", is_flag=True, help="Move the copies back, and undo the labels.")
-def command(given: str, similar: bool, left_out: tuple[str, ...], apply: bool, undo: bool) -> int:
+def command(
+    given: str, similar: bool, other_links: bool, left_out: tuple[str, ...], apply: bool, undo: bool
+) -> int:
     """Move delivered spam to users' Junk folders, through Dovecot.
 
     ID is a message's id or queue id. Without --apply, this only shows where the copies are and who has read
@@ -37,11 +40,18 @@ def command(given: str, similar: bool, left_out: tuple[str, ...], apply: bool, u
         raise click.UsageError("give either --apply or --undo")
     if left_out and undo:
         raise click.UsageError("--undo takes back a whole recall; then recall again with --except")
+    if other_links and not similar:
+        raise click.UsageError("--other-links goes with --similar")
     config = current_config()
     spared = [required_decision(config, each).id for each in left_out]
     spam = campaign_of(config, given) if similar and not undo else required_decision(config, given)
     line = f"spamdctl recall {spam.id}"
-    to_apply = " ".join([line, *["--similar"] * similar, *(f"--except {each}" for each in spared), "--apply"])
+    options = (
+        ["--similar"] * similar + ["--other-links"] * other_links + [f"--except {each}" for each in spared]
+    )
+    to_apply = " ".join([line, *options, "--apply"])
+    doubtful = recall.with_other_links(config, spam) if similar and not (other_links or undo) else []
+    spared += doubtful
     if undo:
         summary = _undone(done := recall.undo(config, spam))
     elif apply:
@@ -50,6 +60,11 @@ def command(given: str, similar: bool, left_out: tuple[str, ...], apply: bool, u
         summary = _shown(done := recall.show(config, spam, similar, spared), to_apply)
     for text in (*_listed(done.deliveries, undo), *summary):
         click.echo(printable(text, 2000))
+    if doubtful:
+        click.echo(
+            f"Left out: {counted(len(doubtful), 'similar message')} with other links, as a phish's real "
+            f"original has. To list them too: {' '.join([line, *options])} --other-links"
+        )
     if len({each.logged.id for each in done.deliveries}) >= recall.MOST_MESSAGES:
         warn(f"These are the newest {recall.MOST_MESSAGES:,} messages. Older copies are not searched for.")
     faults = {each.user for each in done.deliveries if each.fault}

@@ -49,6 +49,16 @@ def test_a_message_is_left_out_with_all_its_arrivals(learner, monkeypatch):
     assert "cannot be left out" in str(run(learner.site, "recall", "a2", "--except", "a3").exception)
 
 
+def test_what_may_be_the_unproven_original_is_taken_only_if_asked_for(learner, monkeypatch):
+    monkeypatch.setattr(recall, "find_program", lambda name: None)
+    mail = {"a1": phish(1), "a2": phish(2), "a3": phish(3, "https://tracking.example/", "depot@post.example")}
+    log(learner.config, *(decided(name, raw) for name, raw in mail.items()))
+    for more, expected in {"": "a1 a2", "--apply": "a1 a2", "--other-links": "a1 a2 a3"}.items():
+        listed = run(learner.site, "recall", "a1", "--similar", *more.split()).output
+        assert [name for name in mail if f"id {name}" in listed] == expected.split()
+        assert ("Left out: 1 similar message with other links" in listed) == ("a3" not in expected)
+
+
 def test_a_user_who_may_not_run_doveadm_is_told_to_be_root(learner, monkeypatch):
     doveadm = learner.site.folder / "doveadm"
     doveadm.write_text("#!/bin/sh\necho Error: User lookup failed >&2; exit 75\n")
@@ -68,6 +78,7 @@ def test_a_user_who_may_not_run_doveadm_is_told_to_be_root(learner, monkeypatch)
         ("find --client 2001:db8::/100", UsageError, "from /32 to /64"),
         ("find --client example.net", Exception, "no IP address"),
         ("find --link parcel", Exception, "neither a domain nor a link"),
+        ("recall ff --other-links", Exception, "goes with --similar"),
         ("recall ff --apply --undo", Exception, "either"),
         ("recall ff --except ee --undo", Exception, "a whole recall"),
     ],
