@@ -84,6 +84,8 @@ def test_mta_not_wired(trial):
     assert done.returncode == 69
     assert "smtpd_milters = { unix:spamd-milter/milter.sock, default_action=accept }" in done.stdout
     assert "without connecting to the daemon" in done.stdout
+    site = subject(trial.site, machine=Machine(trial.root, SERVICE_USER))
+    assert "mail passes unfiltered" in "".join(needs_attention(site))
 
 
 def test_a_path_that_the_chroot_cannot_see(trial):

@@ -25,6 +25,7 @@ CHECKS = (
     Check("socket for spamc", mail_path.check_spamc, is_quick=True),
     Check("recent mail", mail_path.check_recent_mail, is_quick=True),
     Check("logins", mail_path.check_logins, is_quick=True),
+    Check("mail server's config", mail_path.check_wiring, is_quick=True),
     Check("mail server", mail_path.check_mta),
     Check("listener for released mail", mail_path.check_release_port, is_quick=True),
     Check("daemon's sender checks", senders.check_daemons_dns, is_quick=True),

@@ -29,6 +29,8 @@ _MOST_UNSCORED = 0.05
 _SMTP_SECONDS = 20
 _SETTLE_SECONDS = 0.2
 _SCORER_FAULT = re.compile(r"\b(?:SCORER_[A-Z]+|SPOOL_FAILED|INTERNAL)\b")
+# The configs and file times with which the wiring was found to be right.
+_well_wired: set[str] = set()
 
 
 def check_daemon(site: Subject) -> Iterator[Finding]:
@@ -120,7 +122,7 @@ def check_mta(site: Subject) -> Iterator[Finding]:
             "For Exim or spamc, set spamc.listen. Ignore this if the mail server runs on another machine.",
         )
         return
-    yield from _check_wiring(site.config, site.mta)
+    yield from site.mta.findings(site.config)
     yield from _check_smtpd(site.config, site.mta, bool(site.daemon_answers))
     yield from _check_release_greeting(site)
     if missing := list(site.mta.release_listener(site.config)):
@@ -172,9 +174,15 @@ def _listener(config: Config) -> str:
     return f"The listener for released mail and digests, {config.quarantine.smtp},"
 
 
-def _check_wiring(config: Config, mta: Mta) -> Iterator[Finding]:
+def check_wiring(site: Subject) -> Iterator[Finding]:
+    """A config that was right is read again only once a file has changed, since that runs many programs."""
+    config, mta = site.config, site.mta
+    if mta is None or not site.uses_milter:
+        return
+    times = [path.lstat().st_mtime_ns for path in mta.running_config.parent.iterdir()]
+    state = repr((config, mta.running_config, times))
     try:
-        missing = list(mta.wiring(config))
+        missing = [] if state in _well_wired else list(mta.wiring(config))
     except ConfigError as error:
         yield fault(f"{mta.name} is not wired to the daemon as it should be.", str(error))
         return
@@ -185,8 +193,8 @@ def _check_wiring(config: Config, mta: Mta) -> Iterator[Finding]:
             _by_setup_or_by_hand(missing),
         )
     else:
+        _well_wired.add(state)
         yield fine(f"{mta.name}'s config names the daemon's socket, and lets mail pass while it is down.")
-    yield from mta.findings(config)
 
 
 def _check_smtpd(config: Config, mta: Mta, daemon_answers: bool) -> Iterator[Finding]:

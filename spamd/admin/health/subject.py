@@ -48,7 +48,7 @@ class Subject:
 
     @cached_property
     def mta(self) -> Mta | None:
-        return find_mta(self.machine)
+        return find_mta(self.machine, self.config.policy.mta_config)
 
     @cached_property
     def uses_milter(self) -> bool:

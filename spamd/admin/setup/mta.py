@@ -67,9 +67,14 @@ class Mta(Protocol):
         """Yield what is amiss, and not for setup to change."""
 
 
-def find_mta(machine: Machine) -> Mta | None:
-    """Return the mail server. A removed Postfix leaves its config behind, so its program must exist too."""
+def find_mta(machine: Machine, named: Path | None = None) -> Mta | None:
+    """Return the mail server, or the Postfix whose main.cf is `named`.
+
+    A removed Postfix leaves its config behind, so its program must exist too.
+    """
     other_instance = os.environ.get("MAIL_CONFIG") if machine.is_live else None
+    if named and named.name == "main.cf":
+        other_instance = str(named.parent)
     main_cf = Path(other_instance or machine.at("/etc/postfix"), "main.cf")
     if main_cf.exists() and find_program("postconf"):
         return Postfix(main_cf)
