@@ -71,6 +71,7 @@ def test_sendmail(boot):
     host.set_up()
     assert shown_block("sendmail", "INPUT_MAIL_FILTER").text in host.path("/etc/mail/sendmail.mc").read_text()
     assert "Faults: 0." in host.output("spamdctl doctor")
+    assert "mail server" not in host.output("runuser -u spamd-milter -- spamdctl status")
     host.hold_spam()
     assert host.send("wanted").code == 250
     host.run(f"spamdctl quarantine release {host.held()['wanted']}")
@@ -96,7 +97,8 @@ def test_the_web_page_behind_nginx_and_the_helpdesks_sudo(host):
     host.run("groupadd helpdesk; useradd --groups helpdesk pat")
     host.run("cat > /etc/sudoers.d/helpdesk", input=shown_block("web", "%helpdesk").text)
     as_pat = "runuser -u pat -- sudo --non-interactive spamdctl web link"
-    assert host.visit(host.output(f"{as_pat} --helpdesk"))[0] == 200
+    status, overview = host.visit(host.output(f"{as_pat} --helpdesk"))
+    assert status == 200 and "config names the daemon" in overview
     assert not host.succeeds(f"{as_pat} --admin")
 
 
