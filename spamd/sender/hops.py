@@ -41,7 +41,8 @@ _LOGGED_IN = re.compile(r"(?:e|utf8)[sl]mtps?a")
 _FETCHED = re.compile(r"pop|imap|apop")
 _WEB = re.compile(r" (?:with|via) https?\b")
 # What the client chose: the names in its certificate, and the addresses that follow the server's name.
-_CLIENTS_WORDS = re.compile(r"\(client cn .*verified(?: ok)?\)\)|( by .*?)(?: \(envelope-from | for ).*")
+# The first `by` always matches, since a search that could fail would start again at each later one.
+_CLIENTS_WORDS = re.compile(r"\(client cn .*verified(?: ok)?\)\)|( by .*?)(?: \(envelope-from .*| for .*|$)")
 # There must be room for the longest greeting that an MTA takes, or a client could hide its address.
 _LONGEST_RECEIVED = 4000
 _HOST_NAME = re.compile(r"(?:[a-z0-9_-]+\.)+[a-z][a-z0-9-]+")

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from spamd.mail.walk import read_message
+from spamd.sender.hops import read_hop
 from tests.mail.test_attachments import mapi, signed, winmail, with_files
 from tests.properties import FUZZ_EXAMPLES, PROPERTY
 
@@ -82,3 +83,10 @@ def test_any_piece_repeated(name, data):
     sequences = st.lists(st.sampled_from(pieces.split(b"|")), min_size=1, max_size=4).map(b"".join)
     start, piece = data.draw(st.just(b"") | sequences), data.draw(sequences)
     assert cpu_seconds(name, wrap(start + repeated(piece))) < MOST_CPU_SECONDS
+
+
+@pytest.mark.parametrize("piece", [" by", " for", " (client cn ", " ("])
+def test_received_headers_that_repeat_a_word(piece):
+    header, began = "from a.example (a.example [192.0.2.1])" + repeated(piece, 4000), time.thread_time()
+    assert {read_hop(header).address for _ in range(300)} == {"192.0.2.1"}
+    assert time.thread_time() - began < MOST_CPU_SECONDS
