@@ -34,6 +34,7 @@ def held_out_figures(manifest: Manifest) -> Iterator[str]:
             for row in manifest.holdout
         }
     )
+    yield "One blocked real message counts as λ passed spams. A TCR above 1 beats having no filter."
 
 
 def _figure(value: float | None, style: str) -> str:
