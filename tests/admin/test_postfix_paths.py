@@ -9,7 +9,7 @@ from harness import samples
 from harness.postfix import Postfix
 from harness.processes import free_port, scratch_folder
 from harness.trial import SERVICE_USER, Trial
-from spamd.admin.health.mail_path import check_mta
+from spamd.admin.health.mail_path import check_mta, check_wiring
 from spamd.admin.health.subject import Subject
 from spamd.admin.machine import Machine
 from spamd.admin.setup.plan import Choices, mta_changes, survey
@@ -75,7 +75,8 @@ def complaints(trial):
     """What the doctor says against the mail server, restarted with its present config."""
     trial.mta.stop()
     trial.mta.start()
-    findings = check_mta(Subject(load_config(trial.site.config_path), 0, Machine(trial.root)))
+    site = Subject(load_config(trial.site.config_path), 0, Machine(trial.root))
+    findings = [*check_wiring(site), *check_mta(site)]
     return "\n".join(f"{finding.text} {finding.fix}" for finding in findings if finding.level != "ok")
 
 
