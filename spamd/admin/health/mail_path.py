@@ -179,7 +179,7 @@ def check_wiring(site: Subject) -> Iterator[Finding]:
     config, mta = site.config, site.mta
     if mta is None or not site.uses_milter:
         return
-    times = [path.lstat().st_mtime_ns for path in mta.running_config.parent.iterdir()]
+    times = [path.stat().st_ctime_ns for path in mta.running_config.parent.iterdir() if path.exists()]
     state = repr((config, mta.running_config, times))
     try:
         missing = [] if state in _well_wired else list(mta.wiring(config))
