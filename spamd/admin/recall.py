@@ -79,32 +79,41 @@ def role_of_mailbox(stored: Stored) -> FolderRole | None:
     return next(filter(None, map(role_of, filter(None, re.split("[/.]", stored.mailbox)))), None)
 
 
-def with_other_links(config: Config, spam: LoggedDecision) -> list[str]:
-    """Return the ids of the similar messages that lack a link of the spam's.
+def select(
+    config: Config, spam: LoggedDecision, similar: bool, other_links: bool, spared: Collection[str]
+) -> tuple[list[LoggedDecision], int]:
+    """Return the messages to recall, newest first, and the number left out for lacking a link of the spam's.
 
-    A phish is a real message with a new link, so its original may be among them.
+    A phish is a real message with a new link, so its original may be among those. `spared` are the ids of
+    messages that the admin leaves out.
     """
-    links = set(unpack_keys(spam.particulars.fingerprint.links))
-    similar = search_like(config, spam, Search(most=MOST_MESSAGES))
-    return [
-        each.id for each in similar if not links.issubset(unpack_keys(each.particulars.fingerprint.links))
-    ]
+    with reading(config) as db:
+        mail = search_like(config, spam, Search(most=MOST_MESSAGES)) if similar else same_message(db, spam)
+    links = set(unpack_keys(spam.particulars.fingerprint.links)) if similar and not other_links else set()
+    doubtful = {
+        each.id for each in mail if not links.issubset(unpack_keys(each.particulars.fingerprint.links))
+    }
+    left_out = {*spared, *doubtful}
+    # A search of a mailbox cannot tell two arrivals of one message apart, so it is spared as a whole.
+    identities = {each.identity for each in mail if each.id in left_out and each.identity}
+    if spam.id in left_out or spam.identity in identities:
+        raise UsageError(f"message {spam.id} is the one that is recalled, and cannot be left out")
+    return [each for each in mail if each.id not in left_out and each.identity not in identities], len(
+        doubtful
+    )
 
 
-def show(config: Config, spam: LoggedDecision, similar: bool, spared: Collection[str] = ()) -> Recalled:
-    """Find the copies and change no mail. The next `apply` with the same arguments keeps to this list.
-
-    `spared` are the ids of messages to leave out.
-    """
-    deliveries = _deliveries(config, spam, similar, spared)
+def show(config: Config, spam: LoggedDecision, similar: bool, mail: Sequence[LoggedDecision]) -> Recalled:
+    """Find the copies and change no mail. The next `apply` for the same spam keeps to this list."""
+    deliveries = _deliveries(config, mail)
     with writing(config) as db:
         _note_shown(db, spam, similar, deliveries)
     return Recalled(deliveries)
 
 
-def apply(config: Config, spam: LoggedDecision, similar: bool, spared: Collection[str] = ()) -> Recalled:
+def apply(config: Config, spam: LoggedDecision, similar: bool, mail: Sequence[LoggedDecision]) -> Recalled:
     """Learn the copies, and move them to Junk. A fault with one user does not stop the others."""
-    deliveries = _deliveries(config, spam, similar, spared)
+    deliveries = _deliveries(config, mail)
     junk, now = Dovecot(Machine()).junk(), time.time()
     with writing(config) as db:
         shown = {(row.id, row.user) for row in recalls.noted_copies(db, spam.id, _shown_as(similar))}
@@ -150,17 +159,8 @@ def undo(config: Config, named: LoggedDecision) -> Recalled:
     return Recalled(deliveries, forgotten)
 
 
-def _deliveries(
-    config: Config, spam: LoggedDecision, similar: bool, spared: Collection[str]
-) -> list[Delivery]:
+def _deliveries(config: Config, mail: Sequence[LoggedDecision]) -> list[Delivery]:
     """The oldest comes first."""
-    with reading(config) as db:
-        mail = search_like(config, spam, Search(most=MOST_MESSAGES)) if similar else same_message(db, spam)
-    # A search of a mailbox cannot tell two arrivals of one message apart, so it is spared as a whole.
-    identities = {each.identity for each in mail if each.id in spared and each.identity}
-    if spam.id in spared or spam.identity in identities:
-        raise UsageError(f"message {spam.id} is the one that is recalled, and cannot be left out")
-    mail = [each for each in mail if each.id not in spared and each.identity not in identities]
     found = dict[tuple[str, str], Delivery]()
     with closing(Directory(config)) as directory:
         for logged, traced in zip(mail[::-1], found_in_log(config, mail[::-1]), strict=True):

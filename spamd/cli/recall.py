@@ -50,19 +50,18 @@ def command(
         ["--similar"] * similar + ["--other-links"] * other_links + [f"--except {each}" for each in spared]
     )
     to_apply = " ".join([line, *options, "--apply"])
-    doubtful = recall.with_other_links(config, spam) if similar and not (other_links or undo) else []
-    spared += doubtful
+    mail, doubtful = ([], 0) if undo else recall.select(config, spam, similar, other_links, spared)
     if undo:
         summary = _undone(done := recall.undo(config, spam))
     elif apply:
-        summary = _applied(done := recall.apply(config, spam, similar, spared), line, to_apply)
+        summary = _applied(done := recall.apply(config, spam, similar, mail), line, to_apply)
     else:
-        summary = _shown(done := recall.show(config, spam, similar, spared), to_apply)
+        summary = _shown(done := recall.show(config, spam, similar, mail), to_apply)
     for text in (*_listed(done.deliveries, undo), *summary):
         click.echo(printable(text, 2000))
     if doubtful:
         click.echo(
-            f"Left out: {counted(len(doubtful), 'similar message')} with other links, as a phish's real "
+            f"Left out: {counted(doubtful, 'similar message')} with other links, as a phish's real "
             f"original has. To list them too: {' '.join([line, *options])} --other-links"
         )
     if len({each.logged.id for each in done.deliveries}) >= recall.MOST_MESSAGES:
