@@ -15,6 +15,7 @@ from spamd.logins.limits import Usage, state_in_force, usage_of
 from spamd.recipients import Directory
 from spamd.store.database import Database, reading, writing
 from spamd.store.logins import FROZEN, Standing, State, known_logins, put_standing, standing_of, standings
+from spamd.text import local_minute
 
 _LONGEST_LOGIN = 320
 _UNSEEN = "No mail from that login has been counted. Check its spelling against `login=` in the log."
@@ -28,7 +29,7 @@ class Report(NamedTuple):
 
     @property
     def headline(self) -> str:
-        since = time.strftime("%Y-%m-%d %H:%M", time.localtime(self.since))
+        since = local_minute(self.since)
         return (
             f"Login {self.login} "
             + {

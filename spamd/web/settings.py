@@ -36,14 +36,10 @@ _FREQUENCIES = {
 }
 
 
-def _user_of(account: str) -> str:
-    with closing(Directory(config())) as directory:
-        return directory.user(account)
-
-
 def show(account: str) -> str:
-    user, permitted = _user_of(account), _permitted_profiles(account)
+    permitted = _permitted_profiles(account)
     with closing(Directory(config())) as directory:
+        user = directory.user(account)
         addresses = directory.addresses(user) if viewer().owner == user else ()
         has_shared = any(map(directory.is_shared, addresses))
     return render_template(
@@ -88,7 +84,8 @@ def _percent(share: float) -> str:
 
 
 def change(account: str) -> Response:
-    user, journal = _user_of(account), Journal()
+    with closing(Directory(config())) as directory:
+        user, journal = directory.user(account), Journal()
     profile, frequency = request.form.get("profile"), request.form.get("frequency")
     is_new_profile = profile not in (None, preferences.profile_of(config(), account))
     language = request.form.get("language")
